@@ -1,0 +1,107 @@
+"""Reading any matterport dataset, ours or a user's, and checking what its code returns."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import TYPE_CHECKING, Any, Callable, Iterator
+
+import numpy as np
+
+from .errors import ERROR, DataError, FastMaskError, Finding, bad_data, size_text, some
+from .instances import Instances
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+
+class CompactDataset:
+    """A dataset that can give its masks without making them dense."""
+
+    def load_instances(self, image_id: int) -> Instances:
+        """The image's instances."""
+        raise NotImplementedError
+
+
+def name_of(dataset: Any, image_id: int) -> str:
+    """What to call an image in a message: its path, if it has one."""
+    info = dataset.image_info[image_id]
+    return str(info.get("path") or f"image {image_id} (id {info.get('id')!r} of {info.get('source')!r})")
+
+
+@contextlib.contextmanager
+def blamed(dataset: Any, image_id: int, what: str) -> Iterator[None]:
+    """Add the image's name to an exception from a user's code."""
+    try:
+        yield
+    except (FastMaskError, MemoryError):
+        raise
+    except Exception as error:
+        cause = f"{what} raised {type(error).__name__}: {error}."
+        fix = "Mend that code, or the file that it reads."
+        raise bad_data("user-code-failed", name_of(dataset, image_id), cause, fix) from error
+
+
+def instances_of(dataset: Any, image_id: int) -> Instances:
+    """What the dataset's `load_mask` gives, in compact form."""
+    if isinstance(dataset, CompactDataset):
+        return dataset.load_instances(image_id)
+    return from_users(dataset, image_id, dataset.load_mask)
+
+
+def image_of(dataset: Any, image_id: int) -> NDArray[Any]:
+    """What the dataset's `load_image` gives."""
+    with blamed(dataset, image_id, "load_image"):
+        image = np.asarray(dataset.load_image(image_id))
+    if image.ndim not in (2, 3):
+        cause = f"load_image returned {image.dtype} of shape {image.shape}."
+        raise bad_data("bad-user-result", name_of(dataset, image_id), cause, "Return [height, width, channels].")
+    return image
+
+
+def from_users(dataset: Any, image_id: int, load: Callable[[int], Any]) -> Instances:
+    """Call a user's function that returns `(masks, class_ids)`, and check the result."""
+    what = getattr(load, "__name__", "load_mask")
+    with blamed(dataset, image_id, what):
+        masks, class_ids = map(np.asarray, load(image_id))
+
+    def wrong(cause: str, fix: str, code: str = "bad-user-result") -> DataError:
+        return bad_data(code, name_of(dataset, image_id), f"{what} returned {cause}.", fix)
+
+    if not masks.size and not class_ids.size:  # often of shape (0, 0, 0)
+        has_size = masks.ndim == 3 and all(masks.shape[:2])
+        return Instances.from_patches(masks.shape if has_size else image_of(dataset, image_id).shape, [])
+    if masks.ndim != 3 or masks.dtype.kind not in "biuf" or class_ids.shape != masks.shape[2:]:
+        raise wrong(
+            f"{masks.dtype} masks of shape {masks.shape} and class ids of shape {class_ids.shape}",
+            "Return [height, width, N] masks and N ids; a label that the code skips leaves one id too few.",
+        )
+    classes = len(dataset.class_info)
+    strangers = [value for value in class_ids.tolist() if value not in range(1 - classes, classes)]
+    if strangers:
+        raise wrong(
+            f"the class id {some(strangers)}, but the dataset has ids up to {classes - 1}",
+            "Return the dataset's own ids, as map_source_class_id gives them.",
+            "bad-class-id",
+        )
+    return Instances.from_dense(masks, class_ids)
+
+
+def check_sizes(dataset: Any, image_id: int, image_shape: tuple[int, ...], instances: Instances) -> None:
+    """Refuse masks that do not have their image's size."""
+    if image_shape[:2] != instances.shape:
+        raise bad_data(
+            "size-mismatch",
+            name_of(dataset, image_id),
+            f"The image is {size_text(image_shape)}, but its masks are {size_text(instances.shape)}.",
+            "Build the masks at the size that load_image returns.",
+        )
+
+
+def setup_errors(dataset: Any, config: Any) -> Iterator[Finding]:
+    """What rules out training before any image is read. `config` is the host's, or None."""
+    if not dataset.image_info:
+        yield Finding(ERROR, "no-images", "", "The dataset has no images.", "Check its paths and its split.")
+    classes = len(dataset.class_info)
+    if config is not None and classes != config.NUM_CLASSES:
+        cause = f"NUM_CLASSES is {config.NUM_CLASSES}, but the dataset has {classes} classes with the background."
+        yield Finding(ERROR, "wrong-num-classes", type(config).__name__, cause, f"Set NUM_CLASSES = {classes}.")

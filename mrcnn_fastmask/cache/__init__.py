@@ -1,0 +1,1 @@
+"""The disk cache. It knows recipes and renderings, and nothing of formats."""

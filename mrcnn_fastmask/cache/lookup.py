@@ -1,0 +1,57 @@
+"""Reading through the cache: keys, hits, and renders that are safe to store."""
+
+from __future__ import annotations
+
+import hashlib
+
+from .. import files
+from ..errors import bad_data
+from ..recipes import Recipe, Rendering
+from . import entry
+from .store import Store
+
+
+def key_of(fingerprint: bytes) -> bytes:
+    """The key under which the result for a fingerprint is stored."""
+    return hashlib.sha256(fingerprint).digest()[:16]
+
+
+def stored(recipe: Recipe, store: Store) -> Rendering | None:
+    """The entry for the recipe's present inputs, if there is one."""
+    payload = store.get(key_of(recipe.fingerprint()))
+    try:
+        return None if payload is None else entry.decode(payload)
+    except entry.DECODE_ERRORS:
+        return None
+
+
+def render(recipe: Recipe) -> tuple[bytes, Rendering]:
+    """Render, and give the key of the inputs that were really read.
+
+    An annotation that is saved between hashing and reading would put new masks under the old key, to be
+    served when the edit is undone. So the inputs are looked at again afterwards.
+    """
+    for _ in range(3):
+        before = _state(recipe)
+        rendering = recipe.render()
+        if _state(recipe) == before:
+            return key_of(before[0]), rendering
+    raise bad_data(
+        "unstable-file",
+        recipe.path,
+        "The files behind these masks changed each time they were read.",
+        "Wait until they are saved, and do not declare as an input a file that rendering writes.",
+    )
+
+
+def _state(recipe: Recipe) -> tuple[bytes, list[files.Signature]]:
+    return recipe.fingerprint(), [files.signature(path) for path in recipe.inputs()]
+
+
+def fetch(recipe: Recipe, store: Store) -> Rendering:
+    """From the cache; a miss renders and stores."""
+    rendering = stored(recipe, store)
+    if rendering is None:
+        key, rendering = render(recipe)
+        store.offer(key, entry.encode(rendering))
+    return rendering

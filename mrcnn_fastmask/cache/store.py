@@ -1,0 +1,102 @@
+"""Checksummed blobs in a folder, each under a 16-byte key."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+import re
+import struct
+import time
+import zlib
+
+FORMAT_VERSION = 1
+MAGIC = b"FMSK"
+HEADER = struct.Struct("<4sII")  # magic, format version, CRC-32 of the key and the payload
+FOLDER_NAME = re.compile(r"fm-[0-9a-f]{2}")
+FILE_NAME = re.compile(r"(?P<key>[0-9a-f]{32})\.fmc(?P<unfinished>\.[0-9a-f]{16}\.tmp)?")
+DAY = 86_400
+
+log = logging.getLogger("mrcnn_fastmask")
+
+
+def choose_folder(given: str | os.PathLike[str] | None, from_config: str | None = None) -> str:
+    """The cache folder: the argument, else FASTMASK_CACHE, else the config's, else the user's."""
+    base = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or "~/.cache"
+    folder = given or os.environ.get("FASTMASK_CACHE") or from_config or os.path.join(base, "mrcnn-fastmask")
+    return os.path.abspath(os.path.expanduser(folder))
+
+
+def unwrap(key: bytes, data: bytes) -> bytes | None:
+    """The payload of a file's content, or None unless it is whole and was written for `key`."""
+    payload = data[HEADER.size :]
+    return payload if data[: HEADER.size] == _header(key, payload) else None
+
+
+def _header(key: bytes, payload: bytes) -> bytes:
+    return HEADER.pack(MAGIC, FORMAT_VERSION, zlib.crc32(payload, zlib.crc32(key)))
+
+
+class Store:
+    """Any number of processes may read, write and delete at once; none ever sees half a blob."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self._warned = False
+
+    def path_of(self, key: bytes) -> str:
+        """The file that holds, or would hold, `key`."""
+        name = key.hex()
+        return f"{self.folder}{os.sep}fm-{name[:2]}{os.sep}{name}.fmc"
+
+    def get(self, key: bytes) -> bytes | None:
+        """The blob, or None if it is absent or damaged."""
+        path = self.path_of(key)
+        try:
+            with open(path, "rb", buffering=0) as file:
+                status = os.fstat(file.fileno())
+                payload = unwrap(key, file.read(status.st_size))
+        except OSError:
+            return None
+        if payload is None:
+            self._warn_once(f"{path} is damaged. Damaged cache entries are rendered again.")
+        elif time.time() - status.st_mtime > DAY:
+            with contextlib.suppress(OSError):
+                os.utime(path)  # pruning goes by last use, and many disks keep no access times
+        return payload
+
+    def put(self, key: bytes, payload: bytes) -> None:
+        """Store a blob, or raise OSError."""
+        path = self.path_of(key)
+        # No fsync: a file that a power cut tears fails its checksum, which costs one render.
+        unfinished = f"{path}.{os.urandom(8).hex()}.tmp"
+        if not os.path.isdir(os.path.dirname(path)):
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+        try:
+            with open(unfinished, "xb") as file:
+                file.write(_header(key, payload) + payload)
+            os.replace(unfinished, path)
+        except BaseException:
+            with contextlib.suppress(OSError):
+                os.remove(unfinished)
+            raise
+
+    def offer(self, key: bytes, payload: bytes) -> None:
+        """Store a blob if that is possible. A full or read-only cache must not stop training."""
+        try:
+            self.put(key, payload)
+        except OSError as error:
+            self._warn_once(
+                f"Cannot write to the cache in {self.folder} ({error}), so what is not there is computed on "
+                "every use. Free some space, or choose another folder with cache_dir or FASTMASK_CACHE."
+            )
+
+    def discard(self, key: bytes) -> None:
+        """Delete a blob if that is possible."""
+        with contextlib.suppress(OSError):
+            os.remove(self.path_of(key))
+
+    def _warn_once(self, message: str) -> None:
+        if not self._warned:
+            self._warned = True
+            log.warning(message)

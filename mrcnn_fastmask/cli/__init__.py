@@ -1,0 +1,69 @@
+"""The `fastmask` command. Exit status: 0 fine, 1 the data has errors, 2 the call or the config is wrong."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import logging
+import sys
+from typing import Any, Sequence
+
+from .. import __version__
+from ..counting import BACKENDS
+from ..errors import DataError, FastMaskError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    args = _parser().parse_args(argv)
+    logging.basicConfig(format="fastmask: %(message)s")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # labels and paths in any script, on any console
+    try:
+        from . import commands  # late, so that --help loads no library
+
+        status: int = getattr(commands, args.command)(args)
+    except (FastMaskError, OSError) as error:
+        print(f"fastmask: {error}", file=sys.stderr)
+        return 1 if isinstance(error, DataError) else 2
+    except KeyboardInterrupt:
+        print("fastmask: Stopped. What was finished is kept.", file=sys.stderr)
+        return 130
+    return status
+
+
+def _not_negative(text: str) -> float:
+    if not float(text) >= 0:
+        raise argparse.ArgumentTypeError("it must be 0 or more")
+    return float(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="fastmask", description="Fast, validated data for Mask R-CNN.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, dest="command", metavar="COMMAND")
+
+    def command(name: str, summary: str) -> Any:
+        sub = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        sub.add_argument("--cache-dir", metavar="DIR", help="default: FASTMASK_CACHE, the config's, or the user's")
+        return sub
+
+    demo = command("demo", "write a small data set and its config, precache it and validate it")
+    demo.add_argument("folder", nargs="?", default="fastmask-demo", metavar="FOLDER", help="default: %(default)s")
+    demo.set_defaults(split=None, jobs=-1, backend="auto")
+
+    precache = command("precache", "render the cache, then validate instance sizes")
+    validate = command("validate", "list what is wrong with a data set")
+    validate.add_argument("--json", action="store_true", help="print JSON with `ok` and every finding")
+    for sub in (precache, validate):
+        sub.add_argument("config", metavar="CONFIG", help="the data set's YAML file")
+        sub.add_argument("--split", help="default: all")
+        sub.add_argument("--jobs", type=int, default=-1, metavar="N", help="processes that render; default: all cores")
+        sub.add_argument("--backend", choices=BACKENDS, default="auto", help="what counts the pixels")
+
+    cache = command("cache", "look after the cache; it only ever deletes its own files")
+    cache.add_argument("action", choices=("info", "prune", "clear"))
+    cache.add_argument("--config", metavar="FILE", help="a config whose `cache_dir` to use")
+    cache.add_argument("--unused-days", type=_not_negative, metavar="N", help="prune what was unused this long (30)")
+    cache.add_argument("--max-gb", type=_not_negative, metavar="N", help="prune the least recently used above this")
+    return parser

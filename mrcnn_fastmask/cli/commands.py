@@ -1,0 +1,82 @@
+"""One function for each command. Each returns the exit status."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import math
+from typing import Iterator
+
+from ..cache import store, upkeep
+from ..dataset import inspection
+from ..dataset.config import DataConfig
+from ..dataset.facade import FastMaskDataset
+from ..demo import write_demo
+from ..errors import ConfigError, DataError
+from ..validation.report import Report, plural, worst_first
+
+
+def demo(args: argparse.Namespace) -> int:
+    args.config = write_demo(args.folder)
+    print(f"The demo's config is {args.config}\n")
+    return precache(args)
+
+
+def precache(args: argparse.Namespace) -> int:
+    ok = True
+    for split, dataset in _splits(args):
+        summary = "not all images could be rendered"
+        if isinstance(dataset, FastMaskDataset):
+            try:
+                counts = dataset.precache(args.jobs)
+                summary = f"{counts.rendered:,} rendered, {counts.reused:,} reused, in {dataset.cache_dir}"
+            except DataError:
+                pass  # validation lists the same errors
+        report = _report(dataset, args.backend, None)
+        print(f"[{split}] {summary}\n{report}\n", flush=True)
+        ok &= report.ok
+    return 0 if ok else 1
+
+
+def validate(args: argparse.Namespace) -> int:
+    reports = {split: _report(dataset, args.backend, args.jobs) for split, dataset in _splits(args)}
+    ok = all(report.ok for report in reports.values())
+    if args.json:
+        splits = {split: report.to_dict() for split, report in reports.items()}
+        findings = [{**item, "split": split} for split, summary in splits.items() for item in summary.pop("findings")]
+        print(json.dumps({"ok": ok, "findings": findings, "splits": splits}, indent=2))
+    else:
+        print("\n\n".join(f"[{split}] {report}" for split, report in reports.items()))
+    return 0 if ok else 1
+
+
+def _splits(args: argparse.Namespace) -> Iterator[tuple[str, FastMaskDataset | DataError]]:
+    config = DataConfig(args.config)
+    for split in [args.split] if args.split else config.splits:
+        try:
+            yield split, config.load(split, args.cache_dir)
+        except DataError as error:
+            yield split, error
+
+
+def _report(dataset: FastMaskDataset | DataError, backend: str, n_jobs: int | None) -> Report:
+    if isinstance(dataset, DataError):
+        return Report(worst_first(dataset.findings), [], "no device")
+    return inspection.validate(dataset._provider, None, backend, n_jobs)
+
+
+def cache(args: argparse.Namespace) -> int:
+    folder = store.choose_folder(args.cache_dir, DataConfig(args.config).cache_dir if args.config else None)
+    if args.action != "prune" and (args.unused_days, args.max_gb) != (None, None):
+        raise ConfigError("--unused-days and --max-gb go with `cache prune`.")
+    if args.action == "prune":
+        days = 30 if args.unused_days is None else args.unused_days
+        print(f"Deleted {_amount(upkeep.prune(folder, days, math.inf if args.max_gb is None else args.max_gb * 1e9))}")
+    elif args.action == "clear":
+        print(f"Deleted {_amount(upkeep.clear(folder))}")
+    print(f"{folder} holds {_amount(upkeep.usage(folder))}")
+    return 0
+
+
+def _amount(usage: upkeep.Usage) -> str:
+    return f"{plural(usage.files, 'file')}, {usage.size / 1e6:,.2f} MB"

@@ -1,0 +1,36 @@
+"""The interface of a backend."""
+
+from __future__ import annotations
+
+import abc
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+
+class Counter(abc.ABC):
+    """A bincount of each row of an array.
+
+    Attributes:
+        device: Where it counts, in words: "CPU (numpy)", "GPU (tensorflow)".
+    """
+
+    device: str
+
+    @property
+    def is_gpu(self) -> bool:
+        """Whether it counts on a GPU."""
+        return self.device.startswith("GPU")
+
+    @abc.abstractmethod
+    def count(self, rows: NDArray[Any], bins: int) -> NDArray[np.int64]:
+        """`[F, bins]` counts of a C-contiguous `[F, P]` array of uint8, uint16 or non-negative int32.
+
+        Neither F nor P is 0. Values of `bins` or more are left out, so a caller checks the row sums.
+        """
+
+    def close(self) -> None:  # noqa: B027
+        """Release what it holds."""

@@ -1,0 +1,1 @@
+"""The matterport-shaped facade over formats, the cache and validation."""

@@ -1,0 +1,124 @@
+"""YAML configs: splits, each made of one or more sources, over one list of classes."""
+
+from __future__ import annotations
+
+import collections
+import os
+from typing import Any, Mapping
+
+from .. import formats, text
+from ..cache.store import choose_folder
+from ..errors import ConfigError, DataError, did_you_mean, some
+from ..formats.source import PARSERS, Source, as_number, as_path, parse_keys
+from ..validation.subject import Thresholds
+from .facade import FastMaskDataset
+
+_FILE_KEYS = ("splits", "validate", "cache_dir")
+
+
+def load_dataset(
+    config: str | os.PathLike[str], split: str = "train", cache_dir: str | os.PathLike[str] | None = None
+) -> FastMaskDataset:
+    """The prepared dataset for one split of a YAML config. It opens no pixels."""
+    return DataConfig(config).load(split, cache_dir)
+
+
+class DataConfig:
+    """A config file, checked as far as that is possible without looking at the data."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = os.path.abspath(os.path.expanduser(path))
+        keys = self._read()
+        self._check_keys(keys, _FILE_KEYS)
+        own = parse_keys({key: keys.pop(key, None) for key in _FILE_KEYS}, self._parsers(), self.path)
+        self._thresholds: Thresholds = own.get("validate", Thresholds())
+        self.cache_dir: str | None = own.get("cache_dir")
+        self.splits = self._sources(keys, own.get("splits", {"train": {}}))
+        declared = {source.classes for sources in self.splits.values() for source in sources} - {None}
+        if len(declared) > 1:
+            raise self._error("`classes` differs between sources, and so would their ids. Give it once, at the top.")
+        self._classes = next(iter(declared), None)
+
+    def load(self, split: str, cache_dir: str | os.PathLike[str] | None = None) -> FastMaskDataset:
+        """Register one split."""
+        if split not in self.splits:
+            hint = did_you_mean(str(split), self.splits)
+            raise self._error(
+                f"There is no split {split!r}.{hint} Use {some(list(self.splits))}, or add it to `splits`."
+            )
+        dataset = FastMaskDataset(cache_dir=choose_folder(cache_dir, self.cache_dir))
+        dataset._provider.thresholds = self._thresholds
+        for source in self.splits[split]:
+            dataset._add_listing(source, formats.register(source), self._classes)
+        if not dataset.image_info:
+            raise self._error(f"The split {split!r} has no images. Raise its `fraction`, or add to its `list`.")
+        dataset.prepare()
+        return dataset
+
+    def _error(self, message: str) -> ConfigError:
+        return ConfigError(f"{self.path}: {message}")
+
+    def _read(self) -> dict[Any, Any]:
+        try:
+            keys = text.parse_yaml(text.read_text(self.path), self.path)
+        except DataError as error:
+            finding = error.findings[0]
+            if finding.code == "wrong-encoding":
+                finding = finding._replace(fix="Save it as UTF-8; `encoding` applies only to the data's files.")
+            raise ConfigError(str(finding)) from None
+        if not isinstance(keys, dict):
+            raise self._error("A config is a mapping of keys such as `format: label_image`, one a line.")
+        return keys
+
+    def _check_keys(self, keys: Mapping[Any, Any], extra: tuple[str, ...] = ()) -> None:
+        parse_keys(dict.fromkeys(keys), {**PARSERS, **dict.fromkeys(extra, str)}, self.path)
+
+    def _parsers(self) -> dict[str, Any]:
+        def thresholds(value: object) -> Thresholds:
+            if not isinstance(value, dict):
+                raise ValueError("a mapping, such as {min_area: 4}")
+            return Thresholds(**parse_keys(value, dict.fromkeys(Thresholds._fields, as_number), self.path))
+
+        def folder(value: object) -> str:
+            return os.path.join(os.path.dirname(self.path), os.path.expanduser(as_path(value)))
+
+        def splits(value: object) -> object:
+            if not (isinstance(value, dict) and value and all(isinstance(name, str) for name in value)):
+                raise ValueError("a mapping, such as {train: {fraction: 0.9}, val: {fraction: 0.1}}")
+            return value
+
+        return {"splits": splits, "validate": thresholds, "cache_dir": folder}
+
+    def _sources(self, defaults: Mapping[str, Any], splits: Mapping[str, Any]) -> dict[str, list[Source]]:
+        sources: dict[str, list[Source]] = collections.defaultdict(list)
+        shares: dict[object, float] = collections.defaultdict(float)
+        unused = set(defaults)
+        for split, entries in splits.items():
+            for entry in entries if isinstance(entries, list) and entries else [entries or {}]:
+                if not isinstance(entry, dict):
+                    raise self._error(
+                        f"The split {split!r} must hold keys, such as {{list: {split}.txt}}, or a list of such."
+                    )
+                self._check_keys(entry)
+                allowed = formats.keys_of(entry.get("format", defaults.get("format")), self.path)
+                unused -= allowed
+                keys = {**{key: value for key, value in defaults.items() if key in allowed}, **entry}
+                sources[split].append(self._source(keys, shares))
+        if unused:
+            raise self._error(f"`{min(unused)}` means nothing to the formats in use. Remove it.")
+        return dict(sources)
+
+    def _source(self, keys: dict[str, Any], shares: dict[object, float]) -> Source:
+        """Splits that take a fraction of the same images get ranges that follow one another."""
+        base = os.path.dirname(self.path)
+        if isinstance(keys.get("fraction"), str):
+            share = parse_keys({"fraction": keys.pop("fraction")}, {"fraction": as_number}, self.path).get("fraction")
+            whole = formats.describe(keys, self.path, base)
+            pool = (whole.locate(whole.images or whole.annotations or "."), whole.list)
+            if share is not None:
+                low = shares[pool]
+                shares[pool] = round(low + share, 9)
+                if shares[pool] > 1 or not share:
+                    raise self._error(f"The fractions of {pool[0]} must each be above 0, and add up to at most 1.")
+                keys["fraction"] = (low, shares[pool])
+        return formats.describe(keys, self.path, base)

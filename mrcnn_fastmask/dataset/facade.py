@@ -1,0 +1,172 @@
+"""`FastMaskDataset`: the class that users subclass or get from a config."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any, Mapping, Sequence
+
+import numpy as np
+
+from .. import access, files, formats, images
+from ..cache import lookup
+from ..cache.store import Store, choose_folder
+from ..errors import ConfigError, bad_data
+from ..formats.record import Listing, Record
+from ..formats.source import Source
+from ..instances import Instances
+from ..validation.report import Report
+from . import inspection
+from .catalog import Catalog
+from .provider import Precached, Provider, UserCode
+from .records import record_of
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+
+class FastMaskDataset(Catalog, access.CompactDataset):
+    """matterport's `utils.Dataset`, with masks that are rendered once and then served from a disk cache.
+
+    Register images with `add_image(..., mask_path=, yaml_path=)` or `add_source`, or override `render_mask`.
+
+    Args:
+        class_map: Ignored, as in the host.
+        cache_dir: The cache folder. The default is FASTMASK_CACHE, else the user's cache folder.
+
+    Attributes:
+        aliases: Maps labels to class names.
+        ignore: Labels to leave out.
+    """
+
+    aliases: Mapping[str, str] = {}
+    ignore: Sequence[str] = ()
+
+    def __init__(self, class_map: object = None, *, cache_dir: str | os.PathLike[str] | None = None) -> None:
+        super().__init__()
+        self._fastmask = Provider(self, Store(choose_folder(cache_dir)))
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        for base in cls.__mro__[1 : cls.__mro__.index(FastMaskDataset)]:
+            if not issubclass(base, FastMaskDataset) and {"prepare", "load_mask"} <= vars(base).keys():
+                raise ConfigError(
+                    f"{base.__name__}'s load_mask, which returns no masks, would hide that of FastMaskDataset. "
+                    f"Put FastMaskDataset first: class {cls.__name__}(FastMaskDataset, {base.__name__})."
+                )
+
+    @property
+    def cache_dir(self) -> str:
+        """The cache folder."""
+        return self._provider.store.folder
+
+    @cache_dir.setter
+    def cache_dir(self, folder: str | os.PathLike[str] | None) -> None:
+        self._provider.store = Store(choose_folder(folder))
+
+    def add_source(self, **keys: Any) -> None:
+        """Register classes and images from the keys of a config's source. Paths start at the current folder.
+
+        A class that the dataset already has keeps its id. Without `classes`, those are the source's classes.
+        """
+        source = formats.describe(keys, "add_source")
+        self._add_listing(source, formats.register(source), source.classes)
+
+    def prepare(self, class_map: object = None) -> None:
+        super().prepare()
+        self._provider.memo()  # now, so that workers which are forked later share its folder
+
+    def load_image(self, image_id: int) -> NDArray[Any]:
+        """`[H, W, 3]`, in the frame of the masks. 8-bit files give uint8; deeper ones keep their values."""
+        pixels: NDArray[Any] = np.require(self._pixels(image_id), requirements=("C", "W"))
+        return pixels
+
+    def load_mask(self, image_id: int) -> tuple[NDArray[np.bool_], NDArray[np.int32]]:
+        """New arrays: bool masks `[H, W, N]`, and int32 class ids `[N]`, negative for crowds."""
+        instances = self._provider.instances(image_id)
+        return instances.to_dense(), instances.class_ids.copy()
+
+    def load_instances(self, image_id: int) -> Instances:
+        """What `load_mask` gives, without the dense array."""
+        if self._overrides("load_mask"):
+            return access.from_users(self, image_id, self.load_mask)
+        return self._provider.instances(image_id)
+
+    def precache(self, n_jobs: int = -1) -> Precached:
+        """Render what is missing or stale, on `n_jobs` processes (-1: every core).
+
+        It finishes every good image, then raises one `DataError` that lists the bad ones.
+        """
+        return self._provider.precache(n_jobs)
+
+    def validate(self, config: Any = None, backend: str = "auto") -> Report:
+        """Check every image's instances, and count their pixels on a GPU if there is one.
+
+        Args:
+            config: The host's `Config`, to check NUM_CLASSES.
+            backend: "auto", "numpy" or "tensorflow". TensorFlow runs in a process of its own.
+        """
+        return inspection.validate(self._provider, config, backend, n_jobs=-1)
+
+    def class_of(self, label: str) -> str | None:
+        """Hook: the class name for a label, or None to leave it out. docs/config.md has the default rule."""
+        return self._provider.classifier.default_class_of(label)
+
+    def render_mask(self, image_id: int) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Hook: slow code of your own that returns `(masks, class_ids)`. Its result is cached."""
+        record = self._provider.record(image_id)
+        instances, _ = self._provider.classified(image_id, record, lookup.fetch(record, self._provider.store))
+        return instances.to_dense(), instances.class_ids.copy()
+
+    def mask_inputs(self, image_id: int) -> Sequence[str | os.PathLike[str]]:
+        """Hook: the files and folders that `render_mask` reads. Without it, results last for one run."""
+        record = record_of(self.image_info[image_id])
+        return [] if record is None else list(filter(os.path.exists, record.inputs()))
+
+    @property
+    def _provider(self) -> Provider:
+        provider = vars(self).get("_fastmask")
+        if provider is None:
+            raise ConfigError(f"{type(self).__name__}.__init__ must call super().__init__() first.")
+        if provider.dataset is not self:  # after copy.copy
+            self._fastmask = provider.for_copy(self)
+        return self._fastmask
+
+    def _overrides(self, method: str) -> bool:
+        return getattr(getattr(self, method), "__func__", None) is not getattr(FastMaskDataset, method)
+
+    def _user_code(self) -> UserCode | None:
+        if not self._overrides("render_mask"):
+            return None
+        how = "override mask_inputs(image_id) to return the files that it reads"
+        return UserCode(self, "render_mask", self.mask_inputs, self._overrides("mask_inputs"), how)
+
+    def _pixels(self, image_id: int) -> NDArray[Any]:
+        """The photo, possibly read-only."""
+        info = self.image_info[image_id]
+        record = record_of(info)
+        # A user's own code has always been given the frame that the host reads, which is the stored one.
+        if record is not None and (record is info.get("annotation") or not self._overrides("render_mask")):
+            return record.load_image()
+        if not info["path"]:
+            cause, fix = "The image has no path.", "Give one to add_image, or override load_image."
+            raise bad_data("missing-file", access.name_of(self, image_id), cause, fix)
+        return images.read(os.fspath(info["path"]), upright=False)
+
+    def _add_listing(self, source: Source, listing: Listing, classes: Sequence[str] | None) -> None:
+        name = source.source or source.format
+        known = {str(info["name"]): index for index, info in enumerate(self.class_info) if index}
+        if not classes and not known:
+            raise source.error("`classes` is missing. List them in the order of their ids: `classes: [cat, dog]`.")
+        for class_name in classes or list(known):
+            taken = self._classes_of(name)
+            if known.get(class_name) not in taken.values():
+                key = next(key for key in range(len(taken) + 1, 2 * len(taken) + 2) if key not in taken)
+                if class_name in known:
+                    self._borrowed_classes.setdefault(name, {})[key] = known[class_name]
+                else:
+                    self.add_class(name, key, class_name)
+        first: Record | None = next(iter(listing.records), None)
+        self._provider.classifier.table(name, first)  # a wrong alias is an error now, not in training
+        self._provider.findings += listing.findings
+        for record in listing.records:
+            self.add_image(name, files.stem_of(record.image), record.image, annotation=record)

@@ -1,0 +1,39 @@
+"""The record behind an `image_info` entry.
+
+It is looked up on every use, since users edit, filter and reorder those entries.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+from typing import Any, Mapping
+
+from ..formats.label_image import LabelImage
+from ..formats.record import Record
+from ..formats.source import Source, parse_source
+
+_OPTIONS = ("split_parts", "background", "encoding", "orientation")
+
+
+def record_of(info: Mapping[str, Any]) -> Record | None:
+    """The record that `add_source` put there, or one for `add_image(mask_path=...)`, or None."""
+    record = info.get("annotation")
+    if isinstance(record, Record):
+        return record
+    if not info.get("mask_path"):
+        return None
+    options = tuple((key, _hashable(info[key])) for key in _OPTIONS if key in info)
+    here = os.getcwd()
+    names = os.path.join(here, info["yaml_path"]) if info.get("yaml_path") else None
+    image, mask = os.path.join(here, info["path"] or ""), os.path.join(here, info["mask_path"])
+    return LabelImage(_source_with(options), image, mask, names, checks_size=bool(info["path"]))
+
+
+def _hashable(value: object) -> object:
+    return tuple(value) if isinstance(value, list) else value
+
+
+@functools.lru_cache(maxsize=None)
+def _source_with(options: tuple[tuple[str, Any], ...]) -> Source:
+    return parse_source({"format": "label_image", **dict(options)}, "add_image")

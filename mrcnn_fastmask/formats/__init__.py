@@ -1,0 +1,41 @@
+"""Annotation formats. Each lists light records without opening pixels, and renders one on request."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any, Mapping
+
+from ..errors import ConfigError, did_you_mean
+from .record import Listing
+from .source import Source, is_unset, parse_source
+
+NAMES = ("label_image",)
+_COMMON_KEYS = "format source root images annotations list fraction classes aliases ignore encoding orientation"
+
+
+def _module(name: object, origin: str) -> Any:
+    if name not in NAMES:
+        found = "`format` is missing." if is_unset(name) else f"Unknown format {name!r}."
+        raise ConfigError(f"{origin}: {found}{did_you_mean(str(name), NAMES)} Use one of: {', '.join(NAMES)}.")
+    return importlib.import_module(f"{__name__}.{name}")
+
+
+def keys_of(name: object, origin: str) -> frozenset[str]:
+    """The keys that a source in this format may have."""
+    return frozenset([*_COMMON_KEYS.split(), *_module(name, origin).KEYS])
+
+
+def describe(keys: Mapping[str, Any], origin: str, base: str = ".") -> Source:
+    """The source that `keys` describe, checked against its format."""
+    source = parse_source(keys, origin, base)
+    allowed = keys_of(source.format, origin)
+    for key, value in keys.items():
+        if key not in allowed and not is_unset(value):
+            raise source.error(f"`{key}` means nothing to the {source.format} format. Remove it.")
+    return source
+
+
+def register(source: Source) -> Listing:
+    """Find the source's images and annotations."""
+    listing: Listing = _module(source.format, source.origin).register(source)
+    return listing

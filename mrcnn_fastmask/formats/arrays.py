@@ -1,0 +1,97 @@
+"""Labels in .npy and .npz files. A stack streams through, so that it is never in memory whole."""
+
+from __future__ import annotations
+
+import contextlib
+import zipfile
+from typing import IO, TYPE_CHECKING, Any, Iterator, NamedTuple
+
+import numpy as np
+
+from .. import files, limits
+from ..errors import bad_data, some
+from ..instances import Patch, tight_planes, union
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+EXTENSIONS = (".npy", ".npz")
+_SLAB_BYTES = 1 << 22
+
+
+class StoredArray(NamedTuple):
+    """An array's header, and the stream that is about to give its bytes."""
+
+    shape: tuple[int, ...]
+    is_fortran: bool
+    dtype: np.dtype[Any]
+    stream: IO[bytes]
+
+    def read(self) -> NDArray[Any]:
+        """All of it, read-only."""
+        flat = np.frombuffer(self.stream.read(int(np.prod(self.shape)) * self.dtype.itemsize), self.dtype)
+        return flat.reshape(self.shape, order="F" if self.is_fortran else "C")
+
+    def slabs(self) -> Iterator[tuple[list[int], NDArray[Any]]]:
+        """Slices along the slowest axis, each with the index of its first element."""
+        axis = len(self.shape) - 1 if self.is_fortran else 0
+        length = self.shape[axis]
+        step = max(1, _SLAB_BYTES * length // max(1, int(np.prod(self.shape)) * self.dtype.itemsize))
+        for start in range(0, length, step):
+            shape, corner = list(self.shape), [0] * len(self.shape)
+            shape[axis], corner[axis] = min(step, length - start), start
+            yield corner, self._replace(shape=tuple(shape)).read()
+
+
+@contextlib.contextmanager
+def opened(path: str) -> Iterator[StoredArray]:
+    """The array in a .npy file, or the one with two or more axes in a .npz file. Nothing is unpickled."""
+    with files.reading(path), contextlib.ExitStack() as stack:
+        streams: dict[str, IO[bytes]] = {"": stack.enter_context(open(path, "rb"))}
+        if streams[""].read(2) == b"PK":
+            archive = stack.enter_context(zipfile.ZipFile(streams[""]))
+            streams = {name: stack.enter_context(archive.open(name)) for name in archive.namelist()}
+        else:
+            streams[""].seek(0)
+        headers = {name: _read_header(stream) for name, stream in streams.items()}
+        arrays = [array for array in headers.values() if len(array.shape) >= 2 and array.dtype.kind in "biuf"]
+        if len(arrays) != 1:
+            held = [f"{name} {array.dtype} {array.shape}".strip() for name, array in headers.items()]
+            raise bad_data(
+                "not-labels",
+                path,
+                f"It holds {some(held) or 'nothing'}, and not exactly one numeric array of two or more axes.",
+                "Save only the masks in it.",
+            )
+        yield arrays[0]
+
+
+def _read_header(stream: IO[bytes]) -> StoredArray:
+    npy: Any = np.lib.format
+    read = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
+    shape, is_fortran, dtype = read(stream)
+    return StoredArray(shape, is_fortran, dtype, stream)
+
+
+def read_planes(array: StoredArray, planes_first: bool, path: str) -> list[Patch | None]:
+    """The tight patch of each plane of a 3-D array."""
+    order = (1, 2, 0) if planes_first else (0, 1, 2)
+    limits.check(array.shape[order[2]], limits.INSTANCES, "planes", path)
+    pieces: list[list[Patch]] = [[] for _ in range(array.shape[order[2]])]
+    marks: dict[int, Any] = {}
+    for corner, slab in array.slabs():
+        (y, x, first), slab_hwn = (corner[axis] for axis in order), slab.transpose(order)
+        for offset, piece in enumerate(tight_planes(slab_hwn, y, x)):
+            if piece is None:
+                continue
+            pieces[first + offset].append(piece)
+            y1, x1, y2, x2 = piece.box
+            values = slab_hwn[y1 - y : y2 - y, x1 - x : x2 - x, offset][piece.pixels]
+            if (values != marks.setdefault(first + offset, values[0])).any():
+                raise bad_data(
+                    "not-labels",
+                    path,
+                    f"Plane {first + offset} holds several values besides 0, so it is not one instance's mask.",
+                    "Threshold soft masks. Save a colour image as PNG, and a volume as one file per slice.",
+                )
+    return [union(parts) for parts in pieces]

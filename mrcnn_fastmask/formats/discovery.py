@@ -1,0 +1,148 @@
+"""Finding a source's images, choosing those of a split, and pairing them with their annotations."""
+
+from __future__ import annotations
+
+import collections
+import glob
+import hashlib
+import os
+from typing import Iterable, Sequence
+
+from .. import files, images, text
+from ..errors import ERROR, WARNING, DataError, Finding, bad_data, did_you_mean, some
+from .source import Source
+
+STEM = "{stem}"
+_UNSUPPORTED_IMAGES = frozenset(".avif .cr2 .dcm .dng .exr .heic .heif .nef .nii .psd .tga".split())
+
+
+def extension_of(path: str) -> str:
+    """The last extension, in lower case, with its dot."""
+    return os.path.splitext(path)[1].lower()
+
+
+def find_files(source: Source, pattern: str) -> list[str]:
+    """The sorted files that a folder, a file or a glob stands for, without strays."""
+    path = source.locate(pattern)
+    if os.path.isdir(path):
+        return [os.path.join(path, name) for name in files.names_in(path)]
+    if os.path.exists(path):
+        return [path]
+    # Brackets are more often part of a name than a character class, so that reading comes first.
+    for variant in (pattern.replace("[", "[[]"), pattern):
+        full = os.path.join(glob.escape(source.root), os.path.expanduser(variant))
+        matches = [os.path.normpath(match) for match in glob.glob(full, recursive=True)]
+        if matches:
+            fixed = len(os.path.commonpath([path, *matches]))
+            return sorted({m for m in matches if not any(map(files.is_stray, m[fixed:].split(os.sep)))})
+    return []
+
+
+def find_images(source: Source) -> tuple[list[str], list[Finding]]:
+    """The images under `images`, and a warning for each picture of a kind that cannot be read."""
+    pattern = source.required("images", "photos")
+    paths = find_files(source, pattern)
+    found = [path for path in paths if extension_of(path) in images.EXTENSIONS]
+    if not found:
+        saw = f" It holds {some([os.path.basename(path) for path in paths], 3)}." if paths else ""
+        raise source.error(
+            f"`images` finds no image at {source.locate(pattern)}.{saw} Correct `root` or `images`; "
+            "for images in subfolders, use a glob such as 'photos/**/*'."
+        )
+    cause, fix = "This kind of image cannot be read, so it is left out.", "Convert it to PNG, JPEG or TIFF."
+    skipped = [path for path in paths if extension_of(path) in _UNSUPPORTED_IMAGES]
+    return found, [Finding(WARNING, "unsupported-image", path, cause, fix) for path in skipped]
+
+
+def choose(source: Source, paths: Sequence[str]) -> list[int]:
+    """The positions of the images that `list` and `fraction` keep."""
+    chosen: Iterable[int] = range(len(paths)) if source.list is None else _listed(source, source.list, paths)
+    if source.fraction is not None:
+        low, high = source.fraction
+        chosen = (index for index in chosen if low <= _place(files.stem_of(paths[index])) < high)
+    return sorted(chosen)
+
+
+def _place(stem: str) -> float:
+    """A number in [0, 1) that depends on the name alone. Changing it would move images between splits."""
+    return int.from_bytes(hashlib.sha256(os.fsencode(stem)).digest()[:6], "big") / (1 << 48)
+
+
+def _listed(source: Source, list_name: str, paths: Sequence[str]) -> set[int]:
+    list_path = source.locate(list_name)
+    by_name, by_stem = collections.defaultdict(list), collections.defaultdict(list)
+    for index, path in enumerate(paths):
+        by_name[os.path.basename(path)].append(index)
+        by_stem[files.stem_of(path)].append(index)
+    chosen, unknown = set(), []
+    for line in text.lines_of(text.read_text(list_path, source.encoding)):
+        entry = os.path.normpath(line.replace("\\", "/"))
+        name = os.path.basename(entry)
+        matches = by_name.get(name) or by_stem.get(name) or []
+        if len(matches) > 1:  # the line's folders may tell them apart
+            tail = os.sep + entry.lstrip(os.sep)
+            matches = [i for i in matches if paths[i].endswith(tail)] or matches
+        if len(matches) > 1:
+            raise DataError(_same_stem(paths[matches[0]], paths[matches[1]]))
+        chosen.update(matches)
+        if not matches:
+            unknown.append(line)
+    if unknown:
+        raise bad_data(
+            "unknown-list-entry",
+            list_path,
+            f"No image of the source is called {some(unknown)}.{did_you_mean(unknown[0], list(by_name)[:5000])}",
+            "Give one image name or stem a line, and remove those that are gone.",
+        )
+    return chosen
+
+
+def _same_stem(first: str, second: str) -> Finding:
+    cause = f"It has the same stem as {second}, so a name cannot tell them apart."
+    return Finding(ERROR, "ambiguous-stem", first, cause, "Rename or remove one of them, or narrow `images`.")
+
+
+def fill(source: Source, template: str, image: str) -> str:
+    """The path that a template gives for an image."""
+    return source.locate(template).replace(STEM, files.stem_of(image))
+
+
+def existing(path: str) -> str | None:
+    """`path`, or the file that differs from it only by an upper-case extension, if either exists."""
+    base, extension = os.path.splitext(path)
+    return next(filter(os.path.exists, (path, base + extension.upper())), None)
+
+
+def templated_images(source: Source, templates: Sequence[str]) -> tuple[list[str], list[Finding]]:
+    """The chosen images of a source whose annotations are named after them by `templates`."""
+    found, findings = find_images(source)
+    # Masks may lie among the images, as a.png and a_mask.png.
+    annotations = {fill(source, template, image) for template in templates for image in found}
+    found = [image for image in found if image not in annotations]
+    if not found:
+        raise source.error("`images` and `annotations` name the same files. Point `images` at the photos.")
+    if STEM not in templates[0] and len(found) > 1:
+        raise source.error(
+            f"`annotations` has no {STEM}, so all {len(found)} images would get the same masks. "
+            f"Write it as a template, such as `annotations: {templates[0].rstrip('/')}/{STEM}.png`."
+        )
+    chosen = [found[index] for index in choose(source, found)]
+    by_stem = collections.defaultdict(list)
+    for image in found:
+        by_stem[files.stem_of(image)].append(image)
+    clashes = [by_stem[stem] for stem in dict.fromkeys(map(files.stem_of, chosen)) if len(by_stem[stem]) > 1]
+    if clashes:
+        raise DataError(*(_same_stem(*same[:2]) for same in clashes))
+    return chosen, findings
+
+
+def paths_for(source: Source, key: str, template: str, chosen: Sequence[str]) -> list[str]:
+    """Each image's file under a template. Some may be missing; if all are, the template is wrong."""
+    paths = [fill(source, template, image) for image in chosen]
+    present = [existing(path) for path in paths]
+    if paths and not any(present):
+        raise source.error(
+            f"`{key}` finds no file for any image. For {chosen[0]} it tried {paths[0]}. "
+            f"Correct `root` or `{key}`; {STEM} stands for the image's name without its last extension."
+        )
+    return [found or path for found, path in zip(present, paths)]

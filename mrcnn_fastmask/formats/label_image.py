@@ -1,0 +1,277 @@
+"""`label_image`: one value or colour per instance, or a stack with one plane per instance."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Mapping, Sequence
+
+import numpy as np
+
+from .. import images, limits
+from ..errors import ERROR, WARNING, DataError, Finding, bad_data, some
+from ..instances import Instances, Patch
+from ..label_maps import LabelMap, connected_parts, whole_numbers
+from ..labels import IGNORE_LABEL, is_background
+from ..recipes import Rendering
+from . import arrays, discovery, rasters
+from .names import read_names
+from .rasters import Raster
+from .record import Listing, Record
+from .source import Source
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+KEYS = ("names", "background", "split_parts")
+_VOID_COLOUR = 0xE0E0C0
+
+
+def register(source: Source) -> Listing:
+    """The source's records."""
+    template = source.required("annotations", "masks/{stem}.png")
+    chosen, findings = discovery.templated_images(source, [template])
+    masks = discovery.paths_for(source, "annotations", template, chosen)
+    names: Sequence[str | None] = [None] * len(chosen)
+    if isinstance(source.names, str):
+        names = discovery.paths_for(source, "names", source.names, chosen)
+    return Listing([LabelImage(source, *paths) for paths in zip(chosen, masks, names)], findings)
+
+
+class LabelImage(Record):
+    """A label image or stack, and its names file if it has one."""
+
+    __slots__ = ("checks_size", "names_file")
+    RENDERER = "label_image 1"
+
+    def __init__(
+        self, source: Source, image: str, annotation: str, names_file: str | None, checks_size: bool = True
+    ) -> None:
+        super().__init__(source, image, annotation)
+        self.names_file = names_file
+        self.checks_size = checks_size
+
+    @property
+    def labels_path(self) -> str:
+        return self.names_file or self.annotation
+
+    def inputs(self) -> Sequence[str]:
+        return (self.annotation,) if self.names_file is None else (self.annotation, self.names_file)
+
+    def settings(self) -> object:
+        source = self.source
+        table = None if isinstance(source.names, str) else source.names
+        return table, self._shares_names(), source.background, source.split_parts, source.encoding
+
+    def header(self) -> images.Header | None:
+        return super().header() if self.checks_size else None
+
+    def for_users_image(self) -> Record:
+        return LabelImage(self.source, self.image, self.annotation, self.names_file, checks_size=False)
+
+    def stated_shape(self) -> tuple[int, int]:
+        if not self._is_array():
+            return _shape_as_decoded(self.annotation)
+        with arrays.opened(self.annotation) as array:
+            return self._layout(array.shape)[0]
+
+    def label_pixels(self) -> tuple[NDArray[Any], int] | None:
+        if not self._is_array():
+            raster, background = self._keyed(rasters.read_labels(self.annotation))
+            return raster.pixels, background
+        with arrays.opened(self.annotation) as array:
+            if len(array.shape) != 2:
+                return None
+            raster, background = self._keyed(_raster_of(array, self.annotation))
+            return raster.pixels, background
+
+    def render(self) -> Rendering:
+        table = self._table()
+        if not self._is_array():
+            return self._render_raster(rasters.read_labels(self.annotation), table)
+        with arrays.opened(self.annotation) as array:
+            shape, planes_first = self._layout(array.shape)
+            self._check_size(shape)
+            if len(array.shape) == 2:
+                content: Raster | list[Patch | None] = _raster_of(array, self.annotation)
+            else:
+                content = arrays.read_planes(array, planes_first, self.annotation)
+        if isinstance(content, Raster):
+            return self._render_raster(content, table)
+        patches = {plane + 1: patch for plane, patch in enumerate(content) if patch is not None}
+        return self._assemble(shape, patches, table, background=0, binary=False)._replace(values=())
+
+    def _render_raster(self, raster: Raster, table: Mapping[int, str] | None) -> Rendering:
+        self._check_size(raster.pixels.shape)
+        raster, background = self._keyed(raster)
+        label_map = LabelMap(raster.pixels, background, self.annotation)
+        values: list[int] = label_map.values.tolist()
+        if len(values) + 1 >= 8 and 2 * np.count_nonzero(label_map.solid()) < len(values):
+            raise bad_data(
+                "smoothed-label-image",
+                self.annotation,
+                f"Most of its {len(values)} values never fill a 2x2 block: it was smoothed in a resize, or "
+                "drawn with soft edges, and the blended pixels would each become an instance.",
+                "Resize the original with nearest-neighbour sampling, or export it again.",
+            )
+        patches = dict(zip(values, label_map.patches()))
+        white = 255 * rasters.GREY if raster.is_colour else 255
+        binary = len(values) == 1 and (raster.is_one_bit or {values[0], background} == {0, white})
+        if raster.is_colour and table is not None and not self._has_colour_names():
+            patches, table = self._by_labelme_index(patches, table)
+        elif not raster.is_colour:
+            table = self._with_void(raster, values, table)
+        return self._assemble(raster.pixels.shape, patches, table, background, binary, raster.is_colour)
+
+    def _assemble(
+        self,
+        shape: Sequence[int],
+        patches: Mapping[int, Patch],
+        table: Mapping[int, str] | None,
+        background: int,
+        binary: bool,
+        is_colour: bool = False,
+    ) -> Rendering:
+        """Name each value's pixels, and split them into parts where the source asks for that."""
+        names = dict.fromkeys(patches, "") if table is None else dict(table)
+        zero_label = "" if table is None else names.pop(background, "")
+        objects = [label for label in names.values() if label != IGNORE_LABEL]
+        if binary and len(objects) == 1 and not set(patches) <= set(names) and self.names_file is not None:
+            names = dict.fromkeys(patches, objects[0])  # one object, saved as 0/255
+        unnamed = [value for value in patches if value not in names]
+        if unnamed:
+            raise self._unnamed([rasters.unpack(v) for v in unnamed] if is_colour else unnamed, names, binary)
+
+        # A lone value with no name of its own is as likely to be a class as 255 is.
+        may_be_semantic = binary or self._shares_names() or (table is None and len(patches) == 1)
+        parts: list[Patch] = []
+        values: list[int] = []
+        for value, patch in patches.items():
+            pieces = [patch]
+            if self.source.split_parts or (self.source.split_parts is None and may_be_semantic):
+                pieces = connected_parts(patch) if names[value] != IGNORE_LABEL else pieces
+            if len(pieces) > 1 and not self.source.split_parts:
+                raise self._semantic(rasters.unpack(value) if is_colour else value, len(pieces))
+            parts += pieces
+            values += [value] * len(pieces)
+        instances = Instances.from_patches(shape, parts, [names[value] for value in values])
+        absent = [] if self._shares_names() else [names[value] for value in names if value not in patches]
+        notes = [_no_pixels(label) for label in absent if label != IGNORE_LABEL]
+        return Rendering(instances, notes, values, "" if is_background(zero_label) else zero_label)
+
+    def _is_array(self) -> bool:
+        return discovery.extension_of(self.annotation) in arrays.EXTENSIONS
+
+    def _shares_names(self) -> bool:
+        """Whether all images have the same names, in which case a value may stand for a class."""
+        names = self.source.names
+        return names is not None and not (isinstance(names, str) and discovery.STEM in names)
+
+    def _has_colour_names(self) -> bool:
+        names = self.source.names
+        return isinstance(names, Mapping) and isinstance(next(iter(names)), tuple)
+
+    def _table(self) -> dict[int, str] | None:
+        if self.names_file is not None:
+            return read_names(self.names_file, self.source.encoding)
+        if not isinstance(self.source.names, Mapping):
+            return None
+        items = self.source.names.items()
+        return {key if isinstance(key, int) else int(rasters.pack(key)): label for key, label in items}
+
+    def _keyed(self, raster: Raster) -> tuple[Raster, int]:
+        """The raster and its background in the terms that the source uses: values or colours."""
+        background = self.source.background
+        if self._has_colour_names() or (isinstance(background, tuple) and self.source.names is None):
+            raster = raster.as_colours()
+        if isinstance(background, int):
+            return raster, background * rasters.GREY if raster.is_colour else background
+        if not raster.is_colour:
+            raise bad_data(
+                "not-labels",
+                self.annotation,
+                "It holds values, but `background` is a colour.",
+                "Give `background` as a value.",
+            )
+        return raster, int(rasters.pack(background))
+
+    def _layout(self, shape: tuple[int, ...]) -> tuple[tuple[int, int], bool]:
+        """An array's `(height, width)`, and whether its planes come first, going by the photo's size."""
+        if len(shape) > 3:
+            raise bad_data("not-labels", self.annotation, f"It has shape {shape}.", "Save [H, W] or [H, W, N].")
+        header = self.header()
+        sizes = () if header is None else (header.shape(True), header.shape(False))
+        planes_first = len(shape) == 3 and shape[:2] not in sizes and shape[1:] in sizes
+        height, width = shape[1:] if planes_first else shape[:2]
+        limits.check(height * width, limits.PIXELS, "pixels", self.annotation)
+        return (height, width), planes_first
+
+    def _check_size(self, shape: Sequence[int]) -> None:
+        header = self.header()
+        if header is not None:
+            self.is_upright(header, (shape[0], shape[1]))
+
+    def _by_labelme_index(
+        self, patches: Mapping[int, Patch], table: Mapping[int, str]
+    ) -> tuple[dict[int, Patch], dict[int, str]]:
+        """Re-key numbered names by colour, for a palette image that something converted to RGB."""
+        indices = {colour: rasters.labelme_index(colour) for colour in patches}
+        foreign = [rasters.unpack(colour) for colour, index in indices.items() if index is None]
+        if foreign:
+            raise bad_data(
+                "unknown-colour",
+                self.annotation,
+                f"It has colours that are not labelme's, {some(foreign, 3)}, so numbered names do not fit it.",
+                "Use labelme's label.png, or make `names` a mapping from colour to label.",
+            )
+        colours = {index: colour for colour, index in indices.items()}
+        # Names without pixels have no colour here; any key that no colour can equal keeps them.
+        names = {colours.get(index, -abs(index)): label for index, label in table.items() if index >= 0}
+        return {colour: patches[colour] for colour in sorted(patches, key=lambda c: indices[c] or 0)}, names
+
+    def _with_void(
+        self, raster: Raster, values: Sequence[int], table: Mapping[int, str] | None
+    ) -> Mapping[int, str] | None:
+        """labelme saves `__ignore__` as -1, which becomes 255 in a palette PNG."""
+        is_void = raster.palette is not None and 255 in values and raster.palette[255] == _VOID_COLOUR
+        if table is not None:
+            return {-1: IGNORE_LABEL, **({255: IGNORE_LABEL} if is_void and -1 in table else {}), **table}
+        if (values and values[0] < 0) or (is_void and 254 not in values and len(values) > 1):
+            raise bad_data(
+                "unnamed-value",
+                self.annotation,
+                f"It has the value {values[0] if values[0] < 0 else 255}, which usually marks pixels to ignore.",
+                "Use `format: voc` for Pascal VOC's layout, or say what each value is under `names`.",
+            )
+        return None
+
+    def _unnamed(self, values: Sequence[object], names: Mapping[int, str], binary: bool) -> DataError:
+        where = self.names_file or f"`names` in {self.source.origin}"
+        labels = [label for label in names.values() if label != IGNORE_LABEL]
+        fix = "Use the label image that was exported with these names, or name the value."
+        if binary:
+            fix += " A 0/255 mask cannot say which object is which; with one class, drop the names and set "
+            fix += "`split_parts`."
+        cause = f"The pixel value {some(values)} has no name in {where}, which names {some(labels) or 'nothing'}."
+        return DataError(Finding(ERROR, "unnamed-value", self.annotation, cause, fix))
+
+    def _semantic(self, value: object, parts: int) -> DataError:
+        return bad_data(
+            "semantic-mask",
+            self.annotation,
+            f"The value {value} lies in {parts} separate parts, which could be {parts} objects or one.",
+            "Set `split_parts: true` to make each part an instance, or `split_parts: false` to keep them as one "
+            "(in add_image, split_parts=True or False).",
+        )
+
+
+def _raster_of(array: arrays.StoredArray, path: str) -> Raster:
+    return Raster(whole_numbers(array.read(), path), is_one_bit=array.dtype.kind == "b")
+
+
+def _shape_as_decoded(path: str) -> tuple[int, int]:
+    with images.opened(path) as image:
+        return images.header_of(image).shape(upright=image.format == "TIFF")
+
+
+def _no_pixels(label: str) -> Finding:
+    cause = f"The label {label!r} has no pixels, so it is left out."
+    return Finding(WARNING, "empty-instance", "", cause, "If a later shape covers it, redraw one of the two.")

@@ -1,0 +1,122 @@
+"""Image files whose pixels are labels, read without the conversions that suit photos."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from .. import images
+from ..errors import DataError, bad_data
+from ..label_maps import whole_numbers
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+GREY = 0x010101  # a grey level times this is its colour
+
+
+class Raster(NamedTuple):
+    """`[H, W]` integers: values, indices into `palette`, or colours as 0xRRGGBB."""
+
+    pixels: NDArray[Any]
+    is_colour: bool = False
+    is_one_bit: bool = False
+    palette: NDArray[np.uint32] | None = None
+
+    def as_colours(self) -> Raster:
+        """The colours that a viewer shows."""
+        if self.is_colour:
+            return self
+        if self.palette is not None:
+            return Raster(self.palette[self.pixels], is_colour=True)
+        grey = self.pixels.astype(np.int64) * (255 if self.is_one_bit else 1)
+        return Raster(grey * GREY, is_colour=True, is_one_bit=self.is_one_bit)
+
+
+def pack(colours: Any) -> NDArray[np.uint32]:
+    """`[..., 3]` channels as 0xRRGGBB."""
+    channels = np.asarray(colours)
+    packed = channels[..., 0].astype(np.uint32)
+    for channel in (1, 2):
+        packed = (packed << np.uint32(8)) | channels[..., channel].astype(np.uint8, copy=False)
+    return packed
+
+
+def unpack(colour: int) -> tuple[int, int, int]:
+    """0xRRGGBB as channels."""
+    return colour >> 16, colour >> 8 & 255, colour & 255
+
+
+def labelme_index(colour: int) -> int | None:
+    """The index that labelme and Pascal VOC show in `colour`, if there is one.
+
+    Their colour map deals an index's bits out to red, green and blue, from each channel's top bit down.
+
+    >>> labelme_index(0x800000), labelme_index(0xE0E0C0), labelme_index(0xFF0000)
+    (1, 255, None)
+    """
+    channels = unpack(colour)
+    index = sum((channels[bit % 3] >> (7 - bit // 3) & 1) << bit for bit in range(24))
+    return index if index < 256 else None
+
+
+def is_lossy(image: Any, path: str) -> bool:
+    """Whether an opened image was saved in a way that changes pixel values."""
+    if image.format == "WEBP":
+        with open(path, "rb") as file:
+            return b"VP8L" not in file.read(4096)
+    return image.format in ("JPEG", "MPO") or "jpeg" in str(image.info.get("compression"))
+
+
+def read_labels(path: str) -> Raster:
+    """A label image, in which every value matters."""
+    with images.opened(path) as image:
+        if is_lossy(image, path):
+            raise bad_data(
+                "lossy-label-image",
+                path,
+                f"The label image is a lossy {image.format} file, whose compression changes pixel values.",
+                "Export it again from the annotation, as PNG. Converting this file does not undo the damage.",
+            )
+        return decode(image, path)
+
+
+def decode(image: Any, path: str) -> Raster:
+    """The labels in an opened image. Colours that are all grey are read as values."""
+    if getattr(image, "n_frames", 1) > 1:
+        raise _unusable(path, f"It has {image.n_frames} pages, so it is a volume or a series", "each page")
+    if images.has_deep_colour(image):
+        raise _unusable(path, "It has 16-bit colour channels", "the labels")
+    if image.mode == "P":
+        entries = np.zeros((256, 3), np.uint8)
+        pixels = np.asarray(image)
+        given = np.frombuffer(bytes(image.getpalette() or ()), np.uint8)
+        entries.ravel()[: given.size] = given
+        return Raster(pixels, palette=pack(entries))
+    if len(image.getbands()) == 1:
+        return Raster(whole_numbers(np.asarray(image), path), is_one_bit=image.mode == "1")
+    channels = np.asarray(image if image.mode in ("RGB", "RGBA") else image.convert("RGBA"))
+    red = channels[:, :, 0]
+    is_grey = np.array_equal(red, channels[:, :, 1]) and np.array_equal(red, channels[:, :, 2])
+    pixels = red if is_grey else pack(channels)
+    if channels.shape[2] == 4 and not channels[:, :, 3].all():
+        return _with_transparency(Raster(pixels, not is_grey), channels[:, :, 3], path)
+    return Raster(pixels, not is_grey)
+
+
+def _with_transparency(raster: Raster, alpha: NDArray[Any], path: str) -> Raster:
+    """Painting programs leave any colour under transparent pixels, and some tools paint in alpha alone."""
+    visible = alpha > 0
+    if not visible.any():  # the channel is unused
+        return raster
+    shown = raster.pixels[visible]
+    if not shown.any():
+        return Raster(alpha)
+    if not shown.all():
+        raise _unusable(path, "It has both transparent and black pixels, and either could be background", "it")
+    return raster._replace(pixels=raster.pixels * visible)
+
+
+def _unusable(path: str, cause: str, what: str) -> DataError:
+    return bad_data("not-labels", path, f"{cause}.", f"Save {what} as one grey or palette image.")

@@ -1,0 +1,22 @@
+"""Bounds on input, well above real use. Past one, a file is refused before it costs time or memory."""
+
+from __future__ import annotations
+
+from .errors import bad_data
+
+PIXELS = 1 << 30  # in one image: 32,768 x 32,768
+INSTANCES = 1_000_000  # in one image
+BOX_PIXELS = 1 << 32  # in all the boxes of one image together, which is the memory that its crops take
+NESTING = 32  # levels of a YAML file
+TEXT_BYTES = 1 << 26  # in a config, a names file or a split list
+
+
+def check(amount: float, limit: int, what: str, path: str) -> None:
+    """Refuse `path` if it has more than `limit` of `what`."""
+    if amount > limit:
+        raise bad_data(
+            "over-limit",
+            path,
+            f"It has {amount:,.0f} {what}; the limit is {limit:,}.",
+            "Check that it is the right file, and split it if it is.",
+        )

@@ -1,0 +1,144 @@
+"""Digests of Python values and code that are equal from one run to the next."""
+
+from __future__ import annotations
+
+import argparse
+import collections
+import enum
+import functools
+import hashlib
+import os
+import re
+import sys
+import sysconfig
+import types
+from typing import Any, Iterable
+
+import numpy as np
+
+_SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes, range, slice, type(...)})
+_PLAIN_HOLDERS = (types.SimpleNamespace, argparse.Namespace)
+_PACKAGE = __name__.partition(".")[0]
+
+
+def is_library(module_name: object) -> bool:
+    """Whether a module is installed, as opposed to being edited by the user."""
+    name = str(module_name)
+    if name.partition(".")[0] in (_PACKAGE, *sys.builtin_module_names):
+        return True
+    path = getattr(sys.modules.get(name), "__file__", None) or ""
+    is_installed = "site-packages" in path or "dist-packages" in path
+    return name != "__main__" and (is_installed or path.startswith(sysconfig.get_paths()["stdlib"] + os.sep))
+
+
+class Description:
+    """The digest of one value.
+
+    Attributes:
+        cost: Roughly how many bytes it took.
+        is_mutable: Whether the value can change while it stays the same object.
+        code: The functions, classes and modules met inside. What those name is not in the digest.
+    """
+
+    def __init__(self, value: object, owner: object = None) -> None:
+        self.cost = 0
+        self.is_mutable = False
+        self.code: list[Any] = []
+        self._hasher = hashlib.sha256()
+        self._owner = owner
+        self._met: dict[int, tuple[int, object]] = {id(owner): (0, owner)}
+        self._add(value)
+        self.digest = self._hasher.digest()
+
+    def _write(self, tag: str, data: bytes = b"") -> None:
+        self._hasher.update(f"{tag}:{len(data)}:".encode())
+        self._hasher.update(data)
+        self.cost += len(data) + 40
+
+    def _add_all(self, tag: str, values: Iterable[object]) -> None:
+        items = list(values)
+        if _SCALARS.issuperset(map(type, items)):
+            self._write(tag, ascii(items).encode())
+            return
+        self._write(f"{tag} of {len(items)}")
+        for item in items:
+            self._add(item)
+
+    def _add(self, value: Any) -> None:
+        if type(value) in _SCALARS or isinstance(value, (str, bytes, enum.Enum, np.dtype)):
+            self._write("scalar", ascii(value).encode())
+        elif isinstance(value, np.generic):
+            self._add(value.item())
+        elif isinstance(value, os.PathLike):
+            self._add(os.fspath(value))
+        elif isinstance(value, re.Pattern):
+            self._add_all("pattern", (value.pattern, value.flags))
+        elif isinstance(value, tuple):
+            self._add_all("tuple", value)
+        elif isinstance(value, (set, frozenset)):
+            self.is_mutable |= isinstance(value, set)
+            self._add_all("set", sorted(Description(item, self._owner).digest for item in value))
+        elif isinstance(value, types.CodeType):
+            # Not the file or line numbers: moving code, or commenting on it, changes no mask.
+            self._add_all("code", (value.co_code, value.co_names, value.co_varnames, value.co_consts))
+        elif isinstance(value, (types.FunctionType, type, types.ModuleType)):
+            self._add_code(value)
+        elif id(value) in self._met:  # a cycle, or one object that many others share
+            self._write(f"again {self._met[id(value)][0]}")
+        else:
+            self._met[id(value)] = (len(self._met), value)  # holding it keeps its id from being reused
+            self._add_object(value)
+
+    def _add_code(self, value: Any) -> None:
+        self.code.append(value)
+        self._add(value.__name__)
+        if isinstance(value, types.FunctionType):
+            self._add_all("function", (value.__code__, value.__defaults__, value.__kwdefaults__))
+
+    def _add_object(self, value: Any) -> None:
+        kind = type(value)
+        if isinstance(value, functools.partial):
+            self._add_all("partial", (value.func, value.args, value.keywords))
+        elif isinstance(value, property):
+            self._add(value.fget)
+        elif isinstance(value, (staticmethod, classmethod, types.MethodType)):
+            self._add_all("method", (value.__func__, getattr(value, "__self__", None)))
+        elif callable(value) and hasattr(value, "__wrapped__"):  # such as lru_cache
+            self._add(value.__wrapped__)
+        elif not self._add_container(value):
+            # A handle: all that can be told is its kind, and perhaps the file behind it.
+            names = (getattr(kind, name, None) and _text_attribute(value, name) for name in ("name", "filename"))
+            self._add_all("opaque", (kind.__name__, *names))
+
+    def _add_container(self, value: Any) -> bool:
+        kind = type(value)
+        if isinstance(value, dict):
+            self._add_all("keys", value)
+            self._add_all("values", value.values())
+        elif isinstance(value, (list, collections.deque)):
+            self._add_all("list", value)
+        elif isinstance(value, np.memmap):
+            self._add_all("mapped", (value.filename, value.offset, value.shape))
+        elif isinstance(value, np.ndarray):
+            self._add_all("array", (value.dtype, value.shape))
+            self._add_all("objects", value.flat) if value.dtype.hasobject else self._write("", value.tobytes())
+        elif kind.__module__.startswith("pandas.") and hasattr(value, "to_numpy"):
+            self._add_all("table", (value.to_numpy(), [list(axis) for axis in getattr(value, "axes", ())]))
+        elif hasattr(value, "__dict__") and (isinstance(value, _PLAIN_HOLDERS) or _is_plain_class(kind)):
+            self._add_all("object", (kind, vars(value)))
+        else:
+            return False
+        self.is_mutable = True
+        return True
+
+
+def _is_plain_class(kind: type) -> bool:
+    return kind.__name__ == "Config" or not is_library(kind.__module__)
+
+
+def _text_attribute(value: object, name: str) -> str | None:
+    try:
+        attribute = getattr(value, name)
+    except Exception:
+        return None
+    return attribute if isinstance(attribute, str) else None

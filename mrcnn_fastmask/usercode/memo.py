@@ -1,0 +1,196 @@
+"""The rules under which one of a user's functions, such as `load_mask`, is served from a store."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import logging
+import os
+import random
+import shutil
+import tempfile
+import weakref
+from typing import Any, Callable, Iterable, Iterator
+
+from .. import files, images, locks
+from ..access import blamed, name_of
+from ..cache.lookup import key_of
+from ..cache.store import Store
+from ..errors import ConfigError, DataError
+from ..parallel import CannotShip
+from ..recipes import Recipe
+from .describe import Description
+from .state import CodeState
+
+_PROBE_TRIES = 64
+
+log = logging.getLogger("mrcnn_fastmask")
+
+
+class RunStore(Store):
+    """A store that lasts as long as the process that made it. Its workers share it."""
+
+    def __init__(self) -> None:
+        super().__init__(tempfile.mkdtemp(prefix="fastmask-run-"))
+        weakref.finalize(self, _remove_if_ours, self.folder, os.getpid())
+
+
+def _remove_if_ours(folder: str, creator: int) -> None:
+    if os.getpid() == creator:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+class UserMemo:
+    """Keys for the results of `compute(image_id)`, which runs code of the dataset `owner`.
+
+    Args:
+        compute: Gives a result as bytes that are equal exactly when the results are.
+        inputs: Gives the files and folders that `compute` reads for an image.
+        what: The user's function, for keys and messages.
+    """
+
+    def __init__(
+        self,
+        owner: Any,
+        compute: Callable[[int], bytes],
+        inputs: Callable[[int], Any],
+        store: Store,
+        what: str,
+        version: object = None,
+    ) -> None:
+        self.store = store
+        self.probed: set[int] = set()  # images that the check stored, and that nobody has reported yet
+        self.owner, self._compute, self._inputs = owner, compute, inputs
+        self._what, self._version = what, Description(version).digest
+        self._state = CodeState(owner)
+        self._prefix: bytes | None = None
+        self._twins: dict[int, int] = {}
+        self._must_not_differ = False
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _must_not_differ=True)  # only pool workers receive one
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        """Around any of the user's code: one thread at a time, and what it changes is not a new setting."""
+        with locks.of(self.owner):
+            if self._prefix is not None:
+                self.look()
+            try:
+                yield
+            finally:
+                if self._prefix is not None:
+                    self._state.absorb()
+
+    def files_of(self, image_id: int) -> list[tuple[str, str]]:
+        """Each declared file: its name below what was declared, and its path."""
+        with blamed(self.owner, image_id, "The function that declares inputs"):
+            declared = self._inputs(image_id)
+            is_single = isinstance(declared, (str, os.PathLike))
+            roots = [os.path.abspath(path) for path in ([declared] if is_single else declared or ())]
+        found = []
+        for root in roots:
+            files.signature(root)  # a mistyped input must not pass for one that never changes
+            found += [(path[len(os.path.dirname(root)) :], path) for path in files.files_under(root)]
+        return found
+
+    def fingerprint(self, image_id: int) -> bytes:
+        """Of all that the result for one image is known to depend on."""
+        image_part = self._image_part(image_id)
+        with locks.of(self.owner):
+            self.look()
+            if self._prefix is None:
+                self._twins = _twins(Description(info, self.owner).digest for info in self.owner.image_info)
+                self._prefix = self._survey(image_id)
+            return self._prefix + self._twin_part(image_id) + image_part
+
+    def compute(self, image_id: int) -> bytes:
+        """Run the user's code."""
+        with self.running():
+            return self._compute(image_id)
+
+    def look(self, thorough: bool = False) -> None:
+        """Notice changes to the dataset's settings and code."""
+        if self._state.look(thorough):
+            if self._must_not_differ:
+                raise CannotShip("its module has other values there than in this process")
+            self._prefix = None
+
+    def _image_part(self, image_id: int) -> bytes:
+        info = self.owner.image_info[image_id]
+        parts: list[object] = [Description(info, self.owner).digest]
+        parts += [value.identity() for value in info.values() if isinstance(value, Recipe)]
+        parts += [(name, files.digest(path)) for name, path in self.files_of(image_id)]
+        path = str(info.get("path"))
+        if os.path.splitext(path)[1].lower() in images.EXTENSIONS:
+            with contextlib.suppress(DataError):  # code often reads the photo only for its size
+                parts.append(images.header(path))
+        return ascii(parts).encode()
+
+    def _twin_part(self, image_id: int) -> bytes:
+        return b"%d" % self._twins.get(image_id, 0)
+
+    def _survey(self, wanted: int) -> bytes:
+        """Render an image afresh and hold it against the store. Returns the prefix of this run's keys."""
+        image_id = self._any_stored(b"".join(self._generation()), wanted)
+        fresh = self._compute(image_id)
+        # What the code changes as it runs stays out of the key, so the key is certain only now.
+        self._state.absorb(forget=True)
+        base, generation = self._generation()
+        known = self.store.get(self._key(base + generation, image_id))
+        other = image_id if known is not None else self._any_stored(base + generation, image_id)
+        if other != image_id:
+            image_id, fresh = other, self._compute(other)
+            known = self.store.get(self._key(base + generation, image_id))
+        if known != fresh:
+            self._refuse_if_random(image_id, fresh)
+            if known is not None:
+                log.warning(
+                    "%s now gives another result for %s than the cache holds, so the cached results of this "
+                    "dataset are discarded. Declare every file that it reads, or change `version` with the rest.",
+                    self._what,
+                    name_of(self.owner, image_id),
+                )
+                generation = key_of(generation + fresh)  # not random: forked workers must agree on it
+                self.store.offer(key_of(base), generation)
+            self.store.offer(self._key(base + generation, image_id), fresh)
+            self.probed.add(image_id)
+        self._state.absorb()
+        return base + generation
+
+    def _generation(self) -> tuple[bytes, bytes]:
+        """The digest of the dataset's code and settings, and a token that changes when entries are discarded."""
+        base = self._what.encode() + self._version + self._state.digest()
+        return base, self.store.get(key_of(base)) or b""
+
+    def _key(self, prefix: bytes, image_id: int) -> bytes:
+        return key_of(prefix + self._twin_part(image_id) + self._image_part(image_id))
+
+    def _any_stored(self, prefix: bytes, default: int) -> int:
+        """An image that has an entry, another one in each run."""
+        count = len(self.owner.image_info)
+        # Not the global generator, which belongs to the user.
+        for image_id in [*random.Random().sample(range(count), min(count, _PROBE_TRIES)), 0]:
+            with contextlib.suppress(DataError):
+                if self.store.get(self._key(prefix, image_id)) is not None:
+                    return image_id
+        return default
+
+    def _refuse_if_random(self, image_id: int, first: bytes) -> None:
+        if self._compute(image_id) != first:
+            raise ConfigError(
+                f"{name_of(self.owner, image_id)}: {self._what} gave two different results for this image, so it "
+                "is random, and a cache would freeze one draw. Move the randomness into an augmentation, or use "
+                "the dataset without a cache."
+            )
+
+
+def _twins(digests: Iterable[bytes]) -> dict[int, int]:
+    """For each image whose entry equals earlier ones, how many: their masks may still differ."""
+    seen: collections.Counter[bytes] = collections.Counter()
+    twins = {}
+    for image_id, digest in enumerate(digests):
+        if seen[digest]:
+            twins[image_id] = seen[digest]
+        seen[digest] += 1
+    return twins

@@ -1,0 +1,1 @@
+"""Finding faults in a data set before training does."""

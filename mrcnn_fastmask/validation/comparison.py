@@ -1,0 +1,114 @@
+"""Checking that a move to another dataset class changed no mask and no class."""
+
+from __future__ import annotations
+
+import collections
+import os
+from typing import Any, Iterator
+
+import numpy as np
+
+from .. import access
+from ..errors import ERROR, INFO, WARNING, ConfigError, DataError, Finding, size_text, some
+from ..instances import Instances
+from .report import Report, plural, worst_first
+
+
+def compare(old: Any, new: Any, limit: int | None = 20) -> Report:
+    """Compare two prepared matterport datasets on `limit` images, evenly spread; None takes all.
+
+    Images are paired by path, so their order does not matter. Instances without pixels are passed over.
+    `areas` holds those of the new dataset's compared images.
+    """
+    if limit is not None and limit < 1:
+        raise ConfigError(f"`limit` is {limit}, so nothing would be compared. Give 1 or more, or None for all.")
+    findings = []
+    old_names, new_names = list(old.class_names), list(new.class_names)
+    if old_names != new_names:
+        cause = f"The classes were {some(old_names, 20)} and are now {some(new_names, 20)}."
+        fix = "List them in the old order, or trained weights will name the wrong classes."
+        findings.append(Finding(ERROR, "classes-changed", "", cause, fix))
+    pairs = _pair(old, new, findings)
+    if limit is not None and len(pairs) > limit:
+        pairs = [pairs[index] for index in np.linspace(0, len(pairs) - 1, limit).round().astype(int)]
+    areas = []
+    for old_id, new_id in pairs:
+        areas.append(np.zeros(0, np.int64))
+        try:
+            before, after = access.instances_of(old, old_id), access.instances_of(new, new_id)
+            areas[-1] = after.areas.copy()
+            changes = [
+                *_mask_changes(before, after, old_names, new_names),
+                *_image_changes(access.image_of(old, old_id), access.image_of(new, new_id)),
+            ]
+            findings += [finding._replace(path=access.name_of(new, new_id)) for finding in changes]
+        except DataError as error:
+            findings += error.findings
+    return Report(worst_first(findings), areas, "CPU (numpy)")
+
+
+def _pair(old: Any, new: Any, findings: list[Finding]) -> list[tuple[int, int]]:
+    """By file; failing that by file name, for data that was copied; failing that by position."""
+    for naming in (os.path.realpath, os.path.basename):
+        before, after = _by_name(old, naming), _by_name(new, naming)
+        if before.keys() & after.keys():
+            break
+    else:
+        before, after = ({("", i): i for i in range(len(dataset.image_info))} for dataset in (old, new))
+    for dataset, mine, others, which in ((old, before, after, "old"), (new, after, before, "new")):
+        cause, fix = f"The image is only in the {which} dataset.", "Register the same images in both."
+        lone = [access.name_of(dataset, index) for key, index in mine.items() if key not in others]
+        findings += [Finding(ERROR, "images-changed", path, cause, fix) for path in lone]
+    return [(index, after[key]) for key, index in before.items() if key in after]
+
+
+def _by_name(dataset: Any, naming: Any) -> dict[tuple[str, int], int]:
+    seen: collections.Counter[str] = collections.Counter()
+    indices = {}
+    for index, info in enumerate(dataset.image_info):
+        name = naming(str(info.get("path") or ""))
+        indices[name, seen[name]] = index
+        seen[name] += 1
+    return indices
+
+
+def _mask_changes(before: Instances, after: Instances, old_names: list[str], new_names: list[str]) -> Iterator[Finding]:
+    fix = "Look at both: the old loader may be the one that was wrong."
+    if before.shape != after.shape:
+        cause = f"The masks were {size_text(before.shape)} and are now {size_text(after.shape)}."
+        yield Finding(ERROR, "mask-changed", "", cause, fix)
+        return
+    old, new = _described(before, old_names), _described(after, new_names)
+    if old == new:
+        return
+    old_count, new_count = collections.Counter(old), collections.Counter(new)
+    lost, gained = list((old_count - new_count).elements()), list((new_count - old_count).elements())
+    renamed = {(box, bits): name for box, bits, name in gained}
+    for box, bits, name in lost:
+        if (box, bits) in renamed:
+            cause = f"The instance in the box {box} was {name!r} and is now {renamed[box, bits]!r}."
+            yield Finding(ERROR, "class-changed", "", cause, fix)
+    if sorted(item[:2] for item in old) != sorted(item[:2] for item in new):
+        boxes = [box for box, bits, _ in lost if (box, bits) not in renamed] or [box for box, _, _ in gained + lost]
+        cause = (
+            f"It had {plural(len(old), 'instance')} of {before.areas.sum():,} pixels and now has {len(new)} of "
+            f"{after.areas.sum():,}. They differ in the boxes {some(boxes, 3)}, as (y1, x1, y2, x2)."
+        )
+        yield Finding(ERROR, "mask-changed", "", cause, fix)
+    elif not lost:
+        yield Finding(INFO, "order-changed", "", "The same instances come in another order.", "Training is the same.")
+
+
+def _described(instances: Instances, class_names: list[str]) -> list[tuple[tuple[int, ...], bytes, str]]:
+    return [
+        (tuple(box), np.packbits(crop).tobytes(), class_names[abs(class_id)] + " (crowd)" * (class_id < 0))
+        for box, crop, class_id in zip(instances.boxes.tolist(), instances.crops, instances.class_ids.tolist())
+    ]
+
+
+def _image_changes(before: Any, after: Any) -> Iterator[Finding]:
+    # JPEG decoders differ by a level or two.
+    if before.shape != after.shape or np.abs(np.subtract(before, after, dtype=np.float32)).mean() > 2:
+        cause = f"load_image gives other pixels: {before.dtype} {before.shape} before, {after.dtype} {after.shape} now."
+        fix = "Check the channel order, and `orientation` if the photo has an EXIF rotation."
+        yield Finding(WARNING, "image-changed", "", cause, fix)

@@ -1,0 +1,51 @@
+"""Findings about the sizes of one image's instances."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Iterator, Sequence
+
+import numpy as np
+
+from ..errors import ERROR, WARNING, Finding
+from .recount import Tally
+from .report import plural
+from .subject import Examined, Thresholds
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+
+def disagreement(path: str, tally: Tally, counts: NDArray[np.int64]) -> Finding | None:
+    """An error if the counted sizes are not the cached ones."""
+    wrong = ((tally.expected >= 0) & (tally.expected != counts)).nonzero()[0]
+    if not wrong.size:
+        return None
+    return Finding(
+        ERROR,
+        "cache-mismatch",
+        path,
+        f"The cache disagrees with a recount on {plural(wrong.size, 'size')}: "
+        f"it has {tally.expected[wrong[0]]:,} pixels where {counts[wrong[0]]:,} were counted.",
+        "The entry was discarded, so run again. If this comes back, compare with the numpy backend.",
+    )
+
+
+def odd_sizes(
+    examined: Examined, areas: NDArray[np.int64], class_names: Sequence[str], thresholds: Thresholds
+) -> Iterator[Finding]:
+    """A warning for each tiny or huge instance."""
+    instances = examined.instances
+    image_area = instances.shape[0] * instances.shape[1]
+    is_tiny, is_huge = areas < thresholds.min_area, areas > thresholds.max_area_fraction * image_area
+    for index in (is_tiny | is_huge).nonzero()[0].tolist():
+        name = instances.labels[index] or class_names[abs(instances.class_ids[index])]
+        y, x = instances.boxes[index, :2].tolist()
+        which = f"Instance {index} ({name!r} at x={x}, y={y})"
+        if is_tiny[index]:
+            cause = f"{which} has only {plural(int(areas[index]), 'pixel')}."
+            fix = "Remove it if it is a stray click, or lower `validate: {min_area: ...}`."
+            yield Finding(WARNING, "tiny-instance", examined.path, cause, fix)
+        else:
+            cause = f"{which} covers {areas[index] / image_area:.1%} of the image."
+            fix = "Check that it is not the background, or raise `validate: {max_area_fraction: ...}`."
+            yield Finding(WARNING, "huge-instance", examined.path, cause, fix)
