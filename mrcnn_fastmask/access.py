@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, Callable, Iterator
 import numpy as np
 
 from .errors import ERROR, DataError, FastMaskError, Finding, bad_data, size_text, some
-from .instances import Instances
+from .instances import Instances, tight_planes
+from .recipes import Rendering, no_pixels
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -45,7 +46,7 @@ def instances_of(dataset: Any, image_id: int) -> Instances:
     """What the dataset's `load_mask` gives, in compact form."""
     if isinstance(dataset, CompactDataset):
         return dataset.load_instances(image_id)
-    return from_users(dataset, image_id, dataset.load_mask)
+    return from_users(dataset, image_id, dataset.load_mask).instances
 
 
 def image_of(dataset: Any, image_id: int) -> NDArray[Any]:
@@ -58,7 +59,7 @@ def image_of(dataset: Any, image_id: int) -> NDArray[Any]:
     return image
 
 
-def from_users(dataset: Any, image_id: int, load: Callable[[int], Any]) -> Instances:
+def from_users(dataset: Any, image_id: int, load: Callable[[int], Any]) -> Rendering:
     """Call a user's function that returns `(masks, class_ids)`, and check the result."""
     what = getattr(load, "__name__", "load_mask")
     with blamed(dataset, image_id, what):
@@ -69,7 +70,7 @@ def from_users(dataset: Any, image_id: int, load: Callable[[int], Any]) -> Insta
 
     if not masks.size and not class_ids.size:  # often of shape (0, 0, 0)
         has_size = masks.ndim == 3 and all(masks.shape[:2])
-        return Instances.from_patches(masks.shape if has_size else image_of(dataset, image_id).shape, [])
+        return Rendering(Instances.from_patches(masks.shape if has_size else image_of(dataset, image_id).shape, []))
     if masks.ndim != 3 or masks.dtype.kind not in "biuf" or class_ids.shape != masks.shape[2:]:
         raise wrong(
             f"{masks.dtype} masks of shape {masks.shape} and class ids of shape {class_ids.shape}",
@@ -83,7 +84,9 @@ def from_users(dataset: Any, image_id: int, load: Callable[[int], Any]) -> Insta
             "Return the dataset's own ids, as map_source_class_id gives them.",
             "bad-class-id",
         )
-    return Instances.from_dense(masks, class_ids)
+    patches = tight_planes(masks)
+    notes = [no_pixels(f"Mask {plane} of {what}") for plane, patch in enumerate(patches) if patch is None]
+    return Rendering(Instances.from_patches(masks.shape, patches, class_ids=class_ids), notes)
 
 
 def check_sizes(dataset: Any, image_id: int, image_shape: tuple[int, ...], instances: Instances) -> None:

@@ -1,4 +1,4 @@
-"""One lock for each of a user's datasets. Their code was written for the host, which gives it no threads."""
+"""Locks for code that was not written for threads, such as a user's dataset. They survive a fork."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ if hasattr(os, "register_at_fork"):  # the thread that holds a lock does not exi
     os.register_at_fork(after_in_child=_locks.clear)
 
 
-def of(dataset: object) -> threading.RLock:
-    """The dataset's lock. It is kept here because a lock cannot be pickled."""
-    lock = _locks.get(id(dataset))
+def of(owner: object) -> threading.RLock:
+    """The object's lock. It is kept here because a lock cannot be pickled."""
+    lock = _locks.get(id(owner))
     if lock is None:
-        lock = _locks.setdefault(id(dataset), threading.RLock())
-        weakref.finalize(dataset, _locks.pop, id(dataset), None)
+        lock = _locks.setdefault(id(owner), threading.RLock())
+        weakref.finalize(owner, _locks.pop, id(owner), None)
     return lock

@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import functools
 import logging
+import multiprocessing
 import os
 import pickle
 import sys
 import tempfile
+import threading
 import time
-from typing import Any, Callable, Iterator, Sequence, TypeVar
+from typing import Any, Callable, Generic, Iterator, Sequence, TypeVar
 
+from . import prefetch
 from .errors import ConfigError
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_START_SECONDS = 0.5  # what starting a pool costs, with a margin
+_WORTH_A_POOL = 1.0  # seconds of work; a worker takes about a third of that to start
 _LOOK_SECONDS = 0.03  # how often the pace is judged
-_CHUNK_SECONDS = 0.1
+_CHUNK_SECONDS = 0.05
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 log = logging.getLogger("mrcnn_fastmask")
 
@@ -45,11 +50,12 @@ def run(
 ) -> list[Result]:
     """`[job(shared, item) for item in items]`, with a progress bar. `n_jobs` is joblib's.
 
-    It starts in this process and moves to a pool when the pace so far says that the pool will pay, so a
-    small job is never slower for it. Workers receive `shared` once, and only their own items.
+    This process is one of the `n_jobs`. It calls for the others once its pace says that they will pay, and
+    works on while they start, so a small job is never slower. They receive `shared` once, and their own items.
     """
     if n_jobs == 0:
         raise ConfigError("The number of jobs cannot be 0. Use 1 for this process alone, or -1 for every core.")
+    processes = n_jobs if n_jobs > 0 else prefetch.cores() + 1 + n_jobs
     results: list[Result] = []
     with progress_bar(description, len(items)) as bar:
         look_time, look_count = time.perf_counter(), 0
@@ -57,45 +63,96 @@ def run(
             results.append(job(shared, item))
             bar.update()
             elapsed = time.perf_counter() - look_time
-            if n_jobs == 1 or elapsed < _LOOK_SECONDS:
+            if processes < 2 or elapsed < _LOOK_SECONDS:
                 continue
             pace, left = elapsed / (len(results) - look_count), len(items) - len(results)
-            if left > 1 and pace * left > 2 * _START_SECONDS:
-                try:
-                    return results + _run_on_pool(job, shared, items[len(results) :], n_jobs, pace, bar)
-                except CannotShip as reason:
-                    log.warning("Working on one core, since the dataset cannot go to a worker: %s", reason)
-                    n_jobs = 1
-                    bar.update(len(results) - bar.n)
+            if left > 1 and pace * left > _WORTH_A_POOL and not multiprocessing.current_process().daemon:
+                size = max(1, min(int(_CHUNK_SECONDS / pace), left // (8 * processes)))
+                return results + _Pool(job, shared, items[len(results) :], size, bar).run(n_jobs)
             look_time, look_count = time.perf_counter(), len(results)
     return results
 
 
-def _run_on_pool(
-    job: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item], n_jobs: int, pace: float, bar: Any
-) -> list[Result]:
-    import joblib
-    from joblib.externals import loky
+class _Pool(Generic[Shared, Item, Result]):
+    """A queue of chunks, emptied by this process and by one feeder thread for each worker."""
 
-    workers = joblib.effective_n_jobs(n_jobs)
-    size = max(1, min(int(_CHUNK_SECONDS / pace), len(items) // (8 * workers)))
-    starts = range(0, len(items), size)
-    in_flight = 2 * workers
-    with _shipped(shared) as parcel:
+    def __init__(
+        self, job: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item], size: int, bar: Any
+    ) -> None:
+        self._job, self._shared, self._bar = job, shared, bar
+        self._chunks = [items[start : start + size] for start in range(0, len(items), size)]
+        self._waiting = collections.deque(range(len(self._chunks)))
+        self._results: dict[int, list[Result]] = {}
+        self._setbacks: list[BaseException] = []
+        self._changed = threading.Condition()
+        self._workers_ready = 0
 
-        def tasks() -> Iterator[Any]:
-            for number, start in enumerate(starts):
-                # joblib asks for a task as one ends. Results as a generator would need joblib 1.3.
-                bar.update(size if number >= in_flight else 0)
-                yield joblib.delayed(_run_chunk)(job, parcel, os.getcwd(), items[start : start + size])
+    def run(self, n_jobs: int) -> list[Result]:
+        import joblib
+        from joblib.externals import loky
 
-        # loky neither forks nor imports __main__ again, so scripts need no guard and notebooks work.
-        pool = joblib.Parallel(n_jobs=workers, batch_size=1, pre_dispatch=in_flight, max_nbytes=None)
-        chunks = pool(tasks())
-    # joblib keeps idle workers for minutes, with their memory, and threads in a process that is about to fork.
-    loky.get_reusable_executor(reuse=True).shutdown()
-    bar.update(bar.total - bar.n)
-    return [result for chunk in chunks for result in chunk]
+        workers = min(joblib.effective_n_jobs(n_jobs), len(self._chunks)) - 1  # it knows containers' quotas
+        with contextlib.ExitStack() as stack:
+            try:
+                parcel = stack.enter_context(_shipped(self._shared))
+            except CannotShip as error:
+                self._setbacks.append(error)
+                workers = 0
+            if workers:
+                # loky neither forks nor imports __main__ again, so scripts need no guard and notebooks work.
+                executor = loky.ProcessPoolExecutor(workers, env=_ONE_THREAD)
+                feeders = [threading.Thread(target=self._feed, args=(executor, parcel)) for _ in range(workers)]
+                stack.callback(self._stop, executor, feeders)
+                for feeder in feeders:
+                    feeder.start()
+            self._work()
+        return [result for number in range(len(self._chunks)) for result in self._results[number]]
+
+    def _work(self) -> None:
+        warned = False
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._waiting or len(self._results) == len(self._chunks))
+                number = self._waiting.popleft() if self._waiting else None
+            if self._setbacks and not warned:
+                warned = True
+                log.warning("Workers could not help, so this goes on with one core: %s", self._setbacks[0])
+            if number is None:
+                return
+            self._finish(number, [self._job(self._shared, item) for item in self._chunks[number]])
+
+    def _feed(self, executor: Any, parcel: str) -> None:
+        number = None
+        try:
+            executor.submit(_run_chunk, self._job, parcel, ()).result()  # no chunk waits for a worker's start
+            with self._changed:
+                self._workers_ready += 1
+            while True:
+                with self._changed:
+                    number = self._waiting.popleft() if self._waiting else None
+                if number is None:
+                    return
+                self._finish(number, executor.submit(_run_chunk, self._job, parcel, self._chunks[number]).result())
+        except BaseException as error:
+            # Its chunk goes back. If the fault is the job's and not the worker's, it is raised from there.
+            with self._changed:
+                self._setbacks.append(error)
+                self._waiting.extendleft(() if number is None else [number])
+                self._changed.notify()
+
+    def _finish(self, number: int, results: list[Result]) -> None:
+        with self._changed:
+            self._results[number] = results
+            self._bar.update(len(results))
+            self._changed.notify()
+
+    def _stop(self, executor: Any, feeders: Sequence[threading.Thread]) -> None:
+        with self._changed:
+            self._waiting.clear()
+            is_idle = len(self._results) == len(self._chunks) and self._workers_ready == len(feeders)
+        executor.shutdown(kill_workers=not is_idle)
+        for feeder in feeders:
+            feeder.join()
 
 
 @contextlib.contextmanager
@@ -109,20 +166,16 @@ def _shipped(shared: object) -> Iterator[str]:
             with open(parcel, "wb") as file:
                 pickle.dump(joblib.wrap_non_picklable_objects(shared, keep_wrapper=False), file)
         except Exception as error:
-            raise CannotShip(f"{type(error).__name__}: {error}") from error
+            raise CannotShip(f"the dataset cannot be pickled ({error})") from error
         yield parcel
 
 
 @functools.lru_cache(maxsize=1)
 def _received(parcel: str) -> Any:
-    try:
-        with open(parcel, "rb") as file:
-            return pickle.load(file)
-    except Exception as error:
-        raise CannotShip(f"{type(error).__name__}: {error}") from error
+    with open(parcel, "rb") as file:
+        return pickle.load(file)
 
 
-def _run_chunk(job: Callable[[Any, Item], Result], parcel: str, cwd: str, items: Sequence[Item]) -> list[Result]:
-    os.chdir(cwd)  # workers outlive a call, and users' paths are often relative
+def _run_chunk(job: Callable[[Any, Item], Result], parcel: str, items: Sequence[Item]) -> list[Result]:
     shared = _received(parcel)
     return [job(shared, item) for item in items]

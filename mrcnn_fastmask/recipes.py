@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 from typing import NamedTuple, Sequence
 
-from .errors import Finding
+from .errors import WARNING, Finding
 from .instances import Instances
 
 
@@ -22,6 +22,12 @@ class Rendering(NamedTuple):
     notes: Sequence[Finding] = ()
     values: Sequence[int] = ()
     zero_label: str = ""
+
+
+def no_pixels(which: str) -> Finding:
+    """The note for an instance that is annotated and has no pixels."""
+    fix = "It is covered by a later shape, lies outside the image or has no area: redraw it or remove it."
+    return Finding(WARNING, "empty-instance", "", f"{which} has no pixels, so it is left out.", fix)
 
 
 class Recipe(abc.ABC):

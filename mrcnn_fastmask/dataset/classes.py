@@ -54,22 +54,25 @@ class Classifier:
         indices = sorted(own) or range(1, len(dataset.class_info))
         ids = {str(dataset.class_info[index]["name"]): index for index in reversed(indices)}
         names = list(ids)[::-1]
+        # The host shortens "crane, the bird" to "crane", and so may a label, unless two classes would share that.
+        short = [name.partition(",")[0] for name in names]
+        ids = {**{word: ids[name] for word, name in zip(short, names) if short.count(word) == 1}, **ids}
         origin = type(dataset).__name__
         keys = parse_keys({"aliases": dataset.aliases, "ignore": dataset.ignore}, PARSERS, origin)
         # The dataset's aliases may be meant for another of its sources.
-        others = {str(info["name"]) for info in dataset.class_info} - set(names)
+        others = {str(info["name"]) for info in dataset.class_info} - set(ids)
         aliases = {label: name for label, name in keys.get("aliases", {}).items() if name not in others}
         source = record.source if record else Source(origin)
         try:
             rule = LabelRule(
-                names,
+                list(ids),
                 {**aliases, **source.aliases},
                 (*keys.get("ignore", ()), *source.ignore),
                 record is None or record.NUMBERED_LABELS,
             )
         except ConfigError as error:
             raise ConfigError(f"{source.origin if source.aliases else origin}: {error}") from None
-        return _Table(rule, {**{name.partition(",")[0]: index for name, index in ids.items()}, **ids}, names)
+        return _Table(rule, ids, names)
 
     def class_ids(
         self, image_id: int, record: Record, labels: Sequence[str], zero_label: str, hook: Callable[[str], Any] | None

@@ -88,7 +88,7 @@ class FastMaskDataset(Catalog, access.CompactDataset):
     def load_instances(self, image_id: int) -> Instances:
         """What `load_mask` gives, without the dense array."""
         if self._overrides("load_mask"):
-            return access.from_users(self, image_id, self.load_mask)
+            return access.from_users(self, image_id, self.load_mask).instances
         return self._provider.instances(image_id)
 
     def precache(self, n_jobs: int = -1) -> Precached:

@@ -6,6 +6,8 @@ import collections
 import contextlib
 from typing import Any, Iterator
 
+import numpy as np
+
 from .. import access, locks
 from ..cache import lookup
 from ..cache.build import UnwritableCache
@@ -39,24 +41,25 @@ class _Subject(Subject):
 
     def examine(self, image_id: int) -> Examined:
         dataset = self._dataset
+        record = None
         if dataset._overrides("load_mask"):
             with locks.of(dataset):
-                examined = Examined(access.name_of(dataset, image_id), dataset.load_instances(image_id))
-            is_size_checked = False
+                rendering = access.from_users(dataset, image_id, dataset.load_mask)
+            path, instances, kept = access.name_of(dataset, image_id), rendering.instances, None
         else:
             recipe, store = self._provider.recipe(image_id)
             rendering = lookup.fetch(recipe, store)
-            instances, kept = self._provider.classified(image_id, recipe, rendering)
-            dropped = set(range(len(rendering.instances))).difference(kept)
-            examined = Examined(
-                recipe.path,
-                instances,
-                [note._replace(path=recipe.path) for note in rendering.notes],
-                _source_pixels(recipe, rendering, kept) if isinstance(recipe, Record) else None,
-                [rendering.instances.labels[index] for index in sorted(dropped)],
-            )
-            is_size_checked = isinstance(recipe, Record) and not dataset._overrides("load_image")
-        if not is_size_checked:
+            path, (instances, kept) = recipe.path, self._provider.classified(image_id, recipe, rendering)
+            record = recipe if isinstance(recipe, Record) else None
+        dropped = [] if kept is None else sorted(set(range(len(rendering.instances))).difference(kept))
+        examined = Examined(
+            path,
+            instances,
+            [note._replace(path=path) for note in rendering.notes],
+            None if record is None else _source_pixels(record, rendering, kept or []),
+            [rendering.instances.labels[index] for index in dropped],
+        )
+        if record is None or dataset._overrides("load_image"):  # else the record has compared the sizes
             with locks.of(dataset), self._provider.running():
                 image = access.image_of(dataset, image_id)
             access.check_sizes(dataset, image_id, image.shape, examined.instances)
@@ -83,6 +86,6 @@ def _source_pixels(record: Record, rendering: Rendering, kept: list[int]) -> Sou
     if source is None:
         return None
     areas: collections.Counter[int] = collections.Counter()
-    for value, area in zip(rendering.values, rendering.instances.areas.tolist()):
-        areas[value] += area
+    for value, crop in zip(rendering.values, rendering.instances.crops):
+        areas[value] += int(np.count_nonzero(crop))
     return SourcePixels(*source, areas, [rendering.values[index] for index in kept])

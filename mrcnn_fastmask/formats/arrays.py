@@ -8,7 +8,7 @@ from typing import IO, TYPE_CHECKING, Any, Iterator, NamedTuple
 
 import numpy as np
 
-from .. import files, limits
+from .. import files, limits, locks
 from ..errors import bad_data, some
 from ..instances import Patch, tight_planes, union
 
@@ -69,7 +69,8 @@ def opened(path: str) -> Iterator[StoredArray]:
 def _read_header(stream: IO[bytes]) -> StoredArray:
     npy: Any = np.lib.format
     read = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
-    shape, is_fortran, dtype = read(stream)
+    with locks.of(StoredArray):  # it uses the ast module, which some Pythons cannot run on two threads
+        shape, is_fortran, dtype = read(stream)
     return StoredArray(shape, is_fortran, dtype, stream)
 
 

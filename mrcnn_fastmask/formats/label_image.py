@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, Mapping, Sequence
 import numpy as np
 
 from .. import images, limits
-from ..errors import ERROR, WARNING, DataError, Finding, bad_data, some
+from ..errors import ERROR, DataError, Finding, bad_data, some
 from ..instances import Instances, Patch
 from ..label_maps import LabelMap, connected_parts, whole_numbers
 from ..labels import IGNORE_LABEL, is_background
-from ..recipes import Rendering
+from ..recipes import Rendering, no_pixels
 from . import arrays, discovery, rasters
 from .names import read_names
 from .rasters import Raster
@@ -97,7 +97,11 @@ class LabelImage(Record):
         if isinstance(content, Raster):
             return self._render_raster(content, table)
         patches = {plane + 1: patch for plane, patch in enumerate(content) if patch is not None}
-        return self._assemble(shape, patches, table, background=0, binary=False)._replace(values=())
+        rendering = self._assemble(shape, patches, table, background=0, binary=False)
+        if table is None:  # with names, an empty plane has been noted by its name
+            notes = [no_pixels(f"Plane {plane}") for plane, patch in enumerate(content) if patch is None]
+            return rendering._replace(notes=notes)
+        return rendering
 
     def _render_raster(self, raster: Raster, table: Mapping[int, str] | None) -> Rendering:
         self._check_size(raster.pixels.shape)
@@ -154,7 +158,7 @@ class LabelImage(Record):
             values += [value] * len(pieces)
         instances = Instances.from_patches(shape, parts, [names[value] for value in values])
         absent = [] if self._shares_names() else [names[value] for value in names if value not in patches]
-        notes = [_no_pixels(label) for label in absent if label != IGNORE_LABEL]
+        notes = [no_pixels(f"The label {label!r}") for label in absent if label != IGNORE_LABEL]
         return Rendering(instances, notes, values, "" if is_background(zero_label) else zero_label)
 
     def _is_array(self) -> bool:
@@ -247,6 +251,8 @@ class LabelImage(Record):
         where = self.names_file or f"`names` in {self.source.origin}"
         labels = [label for label in names.values() if label != IGNORE_LABEL]
         fix = "Use the label image that was exported with these names, or name the value."
+        if self.names_file is not None:
+            fix += " The first name is that of value 0, and must be `_background_`."
         if binary:
             fix += " A 0/255 mask cannot say which object is which; with one class, drop the names and set "
             fix += "`split_parts`."
@@ -270,8 +276,3 @@ def _raster_of(array: arrays.StoredArray, path: str) -> Raster:
 def _shape_as_decoded(path: str) -> tuple[int, int]:
     with images.opened(path) as image:
         return images.header_of(image).shape(upright=image.format == "TIFF")
-
-
-def _no_pixels(label: str) -> Finding:
-    cause = f"The label {label!r} has no pixels, so it is left out."
-    return Finding(WARNING, "empty-instance", "", cause, "If a later shape covers it, redraw one of the two.")

@@ -18,7 +18,7 @@ def memo_of_masks(owner: Any, method: str, inputs: Callable[[int], Any], store: 
 
 
 def _encoded(owner: Any, method: str, image_id: int) -> bytes:
-    return entry.encode(Rendering(access.from_users(owner, image_id, getattr(owner, method))))
+    return entry.encode(access.from_users(owner, image_id, getattr(owner, method)))
 
 
 class UserRecipe(Recipe):

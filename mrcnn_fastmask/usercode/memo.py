@@ -100,6 +100,8 @@ class UserMemo:
         with locks.of(self.owner):
             self.look()
             if self._prefix is None:
+                if self._must_not_differ:
+                    raise CannotShip("the dataset's module has other values in a worker than here")
                 self._twins = _twins(Description(info, self.owner).digest for info in self.owner.image_info)
                 self._prefix = self._survey(image_id)
             return self._prefix + self._twin_part(image_id) + image_part
@@ -112,8 +114,6 @@ class UserMemo:
     def look(self, thorough: bool = False) -> None:
         """Notice changes to the dataset's settings and code."""
         if self._state.look(thorough):
-            if self._must_not_differ:
-                raise CannotShip("its module has other values there than in this process")
             self._prefix = None
 
     def _image_part(self, image_id: int) -> bytes:

@@ -30,7 +30,7 @@ def validate(subject: Subject, thresholds: Thresholds, counter: Counter) -> Repo
         all_counts = recount.count_all(counter, [tally for _, _, tally in batch])
         for (image_id, examined, tally), counts in zip(batch, all_counts):
             findings += examined.findings
-            mismatch = sizes.disagreement(examined.path, tally, counts)
+            mismatch = sizes.disagreement(examined, tally, counts)
             if mismatch is not None:
                 findings.append(mismatch)
                 subject.discard(image_id)

@@ -15,17 +15,20 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 
-def disagreement(path: str, tally: Tally, counts: NDArray[np.int64]) -> Finding | None:
-    """An error if the counted sizes are not the cached ones."""
-    wrong = ((tally.expected >= 0) & (tally.expected != counts)).nonzero()[0]
+def disagreement(examined: Examined, tally: Tally, counts: NDArray[np.int64]) -> Finding | None:
+    """An error if the counted sizes are not those of the cached pixels, or not the cached areas."""
+    cached = tally.expected
+    if tally.bins is not None and np.array_equal(cached[cached >= 0], counts[cached >= 0]):
+        cached, counts = examined.instances.areas, counts[list(tally.bins)]
+    wrong = ((cached >= 0) & (cached != counts)).nonzero()[0]
     if not wrong.size:
         return None
     return Finding(
         ERROR,
         "cache-mismatch",
-        path,
+        examined.path,
         f"The cache disagrees with a recount on {plural(wrong.size, 'size')}: "
-        f"it has {tally.expected[wrong[0]]:,} pixels where {counts[wrong[0]]:,} were counted.",
+        f"it has {cached[wrong[0]]:,} pixels where {counts[wrong[0]]:,} were counted.",
         "The entry was discarded, so run again. If this comes back, compare with the numpy backend.",
     )
 
