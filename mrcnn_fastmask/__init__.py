@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 
 # Each name is imported on first use: `fastmask --help` and pool workers need few of them or none.
 _HOMES = {
+    "Batches": "training.batches",
     "ConfigError": "errors",
     "DataError": "errors",
     "FastMaskDataset": "dataset.facade",
@@ -16,9 +17,11 @@ _HOMES = {
     "Finding": "errors",
     "Instances": "instances",
     "Report": "validation.report",
+    "accelerate": "host.acceleration",
     "cached": "dataset.wrapped",
     "compare": "validation.comparison",
     "load_dataset": "dataset.config",
+    "normalize": "normalization",
     "one_hot": "label_maps",
 }
 __all__ = list(_HOMES)
@@ -31,8 +34,11 @@ if TYPE_CHECKING:
     from .errors import DataError as DataError
     from .errors import FastMaskError as FastMaskError
     from .errors import Finding as Finding
+    from .host.acceleration import accelerate as accelerate
     from .instances import Instances as Instances
     from .label_maps import one_hot as one_hot
+    from .normalization import normalize as normalize
+    from .training.batches import Batches as Batches
     from .validation.comparison import compare as compare
     from .validation.report import Report as Report
 else:

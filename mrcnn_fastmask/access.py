@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-from typing import TYPE_CHECKING, Any, Callable, Iterator
+import os
+from typing import TYPE_CHECKING, Any, Callable, ContextManager, Iterator
 
 import numpy as np
 
+from . import locks
+from .cache.store import Store, choose_folder
 from .errors import ERROR, DataError, FastMaskError, Finding, bad_data, size_text, some
 from .instances import Instances, tight_planes
 from .recipes import Rendering, no_pixels
@@ -16,11 +19,60 @@ if TYPE_CHECKING:
 
 
 class CompactDataset:
-    """A dataset that can give its masks without making them dense."""
+    """A dataset of ours, which can give its masks without making them dense."""
 
     def load_instances(self, image_id: int) -> Instances:
         """The image's instances."""
         raise NotImplementedError
+
+    def _reader(self, thread_safe: bool) -> Reader:
+        raise NotImplementedError
+
+
+class Reader:
+    """What the batch feed asks of a dataset. As it stands, it reads a user's own.
+
+    Attributes:
+        owner: The object whose code loads images and masks.
+        runs_users_image: Whether `image` calls code of the user's.
+        declares_inputs: Whether `image_inputs` can be relied on from one run to the next.
+    """
+
+    def __init__(self, dataset: Any, thread_safe: bool) -> None:
+        self.dataset = self.owner = dataset
+        self.store = Store(choose_folder(None))
+        self.runs_users_image = True
+        self.declares_inputs = False
+        self._thread_safe = thread_safe
+
+    def fill_cache(self) -> None:
+        """Do what makes the first read of every image's masks quick."""
+
+    def one_turn(self) -> ContextManager[Any]:
+        """Keep other threads out of the user's code."""
+        return contextlib.nullcontext() if self._thread_safe else locks.of(self.owner)
+
+    def instances(self, image_id: int) -> Instances:
+        """What `load_mask` gives."""
+        return instances_of(self.dataset, image_id)
+
+    def image(self, image_id: int) -> NDArray[Any]:
+        """What `load_image` gives, possibly read-only."""
+        return image_of(self.dataset, image_id)
+
+    def image_inputs(self, image_id: int) -> list[Any]:
+        """The files that a user's `load_image` is known to read."""
+        path = self.dataset.image_info[image_id].get("path")
+        return [path] if isinstance(path, (str, os.PathLike)) and os.path.isfile(path) else []
+
+    def image_fingerprint(self, image_id: int) -> bytes:
+        """Of all that `image` depends on, where it is not the user's code."""
+        raise NotImplementedError
+
+
+def reader_of(dataset: Any, thread_safe: bool = False) -> Reader:
+    """The reader for any prepared matterport dataset."""
+    return dataset._reader(thread_safe) if isinstance(dataset, CompactDataset) else Reader(dataset, thread_safe)
 
 
 def name_of(dataset: Any, image_id: int) -> str:

@@ -8,7 +8,7 @@ import hashlib
 import os
 import stat
 import time
-from typing import Callable, Iterator, Tuple, TypeVar
+from typing import Any, Callable, Iterator, Tuple, TypeVar
 
 from .errors import DataError, bad_data
 
@@ -112,6 +112,11 @@ def files_under(path: str) -> Iterator[str]:
             yield from files_under(os.path.join(path, name))
     else:
         yield path
+
+
+def as_list(paths: Any) -> list[Any]:
+    """What a user's function gave as its inputs: None, one path, or several."""
+    return [paths] if isinstance(paths, (str, os.PathLike)) else list(paths or ())
 
 
 def stem_of(path: str) -> str:

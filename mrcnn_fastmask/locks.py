@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import threading
 import weakref
@@ -17,5 +18,6 @@ def of(owner: object) -> threading.RLock:
     lock = _locks.get(id(owner))
     if lock is None:
         lock = _locks.setdefault(id(owner), threading.RLock())
-        weakref.finalize(owner, _locks.pop, id(owner), None)
+        with contextlib.suppress(TypeError):  # it takes no weak reference, so its lock stays
+            weakref.finalize(owner, _locks.pop, id(owner), None)
     return lock

@@ -18,6 +18,9 @@ def cores() -> int:
 
 def in_order(job: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Generator[Result, None, None]:
     """`map(job, items)`, with up to `threads` results computed ahead. Closing it stops the threads."""
+    if not threads:
+        yield from map(job, items)
+        return
     pending: collections.deque[Future[Result]] = collections.deque()
     with ThreadPoolExecutor(threads, thread_name_prefix="fastmask") as pool:
         try:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import hashlib
+from typing import Callable, Sequence, TypeVar
 
 from .. import files
 from ..errors import bad_data
 from ..recipes import Recipe, Rendering
 from . import entry
 from .store import Store
+
+T = TypeVar("T")
 
 
 def key_of(fingerprint: bytes) -> bytes:
@@ -26,26 +29,33 @@ def stored(recipe: Recipe, store: Store) -> Rendering | None:
 
 
 def render(recipe: Recipe) -> tuple[bytes, Rendering]:
-    """Render, and give the key of the inputs that were really read.
+    """Render, and give the key of the inputs that were really read."""
+    return unchanged_during(recipe.render, recipe.fingerprint, recipe.path, recipe.inputs)
 
-    An annotation that is saved between hashing and reading would put new masks under the old key, to be
-    served when the edit is undone. So the inputs are looked at again afterwards.
+
+def unchanged_during(
+    compute: Callable[[], T], fingerprint: Callable[[], bytes], path: str, inputs: Callable[[], Sequence[str]] = tuple
+) -> tuple[bytes, T]:
+    """A key and a result that belong together.
+
+    A file that is saved between hashing and reading would put a new result under the old key, to be served when
+    the edit is undone. So the inputs are looked at again afterwards.
     """
+
+    def state() -> tuple[bytes, list[files.Signature]]:
+        return fingerprint(), list(map(files.signature, inputs()))
+
     for _ in range(3):
-        before = _state(recipe)
-        rendering = recipe.render()
-        if _state(recipe) == before:
-            return key_of(before[0]), rendering
+        before = state()
+        result = compute()
+        if state() == before:
+            return key_of(before[0]), result
     raise bad_data(
         "unstable-file",
-        recipe.path,
-        "The files behind these masks changed each time they were read.",
+        path,
+        "The files behind it changed each time they were read.",
         "Wait until they are saved, and do not declare as an input a file that rendering writes.",
     )
-
-
-def _state(recipe: Recipe) -> tuple[bytes, list[files.Signature]]:
-    return recipe.fingerprint(), [files.signature(path) for path in recipe.inputs()]
 
 
 def fetch(recipe: Recipe, store: Store) -> Rendering:

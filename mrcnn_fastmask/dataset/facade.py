@@ -18,6 +18,7 @@ from ..validation.report import Report
 from . import inspection
 from .catalog import Catalog
 from .provider import Precached, Provider, UserCode
+from .reader import OwnReader
 from .records import record_of
 
 if TYPE_CHECKING:
@@ -140,17 +141,24 @@ class FastMaskDataset(Catalog, access.CompactDataset):
         how = "override mask_inputs(image_id) to return the files that it reads"
         return UserCode(self, "render_mask", self.mask_inputs, self._overrides("mask_inputs"), how)
 
+    def _reader(self, thread_safe: bool) -> access.Reader:
+        return OwnReader(self._provider, thread_safe)
+
     def _pixels(self, image_id: int) -> NDArray[Any]:
         """The photo, possibly read-only."""
+        return images.read(*self._photo(image_id))
+
+    def _photo(self, image_id: int) -> tuple[str, bool]:
+        """The photo's file, and whether its masks are in the upright frame."""
         info = self.image_info[image_id]
-        record = record_of(info)
-        # A user's own code has always been given the frame that the host reads, which is the stored one.
-        if record is not None and (record is info.get("annotation") or not self._overrides("render_mask")):
-            return record.load_image()
         if not info["path"]:
             cause, fix = "The image has no path.", "Give one to add_image, or override load_image."
             raise bad_data("missing-file", access.name_of(self, image_id), cause, fix)
-        return images.read(os.fspath(info["path"]), upright=False)
+        record = record_of(info)
+        # A user's own code has always been given the frame that the host reads, which is the stored one.
+        if record is not None and (record is info.get("annotation") or not self._overrides("render_mask")):
+            return record.image, record.frame_is_upright()
+        return os.path.abspath(info["path"]), False
 
     def _add_listing(self, source: Source, listing: Listing, classes: Sequence[str] | None) -> None:
         name = source.source or source.format

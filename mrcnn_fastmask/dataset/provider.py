@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import logging
 import os
 from typing import Any, Callable, ContextManager, NamedTuple
 
@@ -17,12 +16,10 @@ from ..formats.record import Record
 from ..instances import Instances
 from ..recipes import Recipe, Rendering
 from ..usercode import masks as user_masks
-from ..usercode.memo import RunStore, UserMemo
+from ..usercode.memo import RunStore, UserMemo, say_for_this_run
 from ..validation.subject import Thresholds
 from .classes import Classifier
 from .records import record_of
-
-log = logging.getLogger("mrcnn_fastmask")
 
 
 class Precached(NamedTuple):
@@ -78,12 +75,7 @@ class Provider:
         with locks.of(code.owner):
             if self._memo is None:
                 if not code.is_declared:
-                    log.warning(
-                        "The results of %s.%s are cached for this run only. To keep them, %s.",
-                        type(code.owner).__name__,
-                        code.method,
-                        code.how_to_declare,
-                    )
+                    say_for_this_run(code.owner, code.method, code.how_to_declare)
                 store = self.store if code.is_declared else self.run_store()
                 self._memo = user_masks.memo_of_masks(code.owner, code.method, code.inputs, store, code.version)
         return self._memo

@@ -67,10 +67,10 @@ class Record(Recipe):
             )
         return fitting[0] if len(fitting) == 1 else self.source.orientation != "stored"
 
-    def load_image(self) -> NDArray[Any]:
-        """The photo in the frame of the masks, possibly read-only."""
+    def frame_is_upright(self) -> bool:
+        """`is_upright` for this record. The annotation is opened only if the photo is rotated."""
         header = images.header(self.image)
-        return images.read(self.image, header.orientation == 1 or self.is_upright(header, self.stated_shape()))
+        return header.orientation == 1 or self.is_upright(header, self.stated_shape())
 
     def for_users_image(self) -> Record:
         """The record to render when a subclass loads the photo itself, perhaps at another size."""

@@ -40,6 +40,12 @@ def _remove_if_ours(folder: str, creator: int) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
+def say_for_this_run(owner: object, method: str, how_to_declare: str) -> None:
+    """The log line for results whose inputs are not declared."""
+    name = f"{type(owner).__name__}.{method}"
+    log.warning("The results of %s are cached for this run only. To keep them, %s.", name, how_to_declare)
+
+
 class UserMemo:
     """Keys for the results of `compute(image_id)`, which runs code of the dataset `owner`.
 
@@ -85,9 +91,7 @@ class UserMemo:
     def files_of(self, image_id: int) -> list[tuple[str, str]]:
         """Each declared file: its name below what was declared, and its path."""
         with blamed(self.owner, image_id, "The function that declares inputs"):
-            declared = self._inputs(image_id)
-            is_single = isinstance(declared, (str, os.PathLike))
-            roots = [os.path.abspath(path) for path in ([declared] if is_single else declared or ())]
+            roots = [os.path.abspath(path) for path in files.as_list(self._inputs(image_id))]
         found = []
         for root in roots:
             files.signature(root)  # a mistyped input must not pass for one that never changes

@@ -1,0 +1,42 @@
+"""The host's mini-masks: each instance's box, resized to one small shape."""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+
+def mini_mask(crop: NDArray[np.bool_], shape_hw: tuple[int, int]) -> NDArray[np.bool_]:
+    """A crop at `shape_hw`. The host rounds half to even, so an exact half is off."""
+    return coverage(crop, shape_hw) > 0.5
+
+
+def coverage(crop: NDArray[np.bool_], shape_hw: tuple[int, int]) -> NDArray[np.float32]:
+    """The mini-mask before rounding: bilinear, with zeros outside the crop."""
+    if crop[0, 0] and crop.all():  # the host clips to the crop's range, so a full one has no dark rim
+        return np.ones(shape_hw, np.float32)
+    (rows, row_weights), (columns, column_weights) = (
+        _taps(crop.shape[0], shape_hw[0]),
+        _taps(crop.shape[1], shape_hw[1]),
+    )
+    taps = crop[rows].T[columns].astype(np.float32)  # [2 W, 2 H]; whole rows are far quicker to pick than columns
+    taps *= column_weights[:, None]
+    narrow = taps[: shape_hw[1]] + taps[shape_hw[1] :]
+    narrow *= row_weights
+    values: NDArray[np.float32] = (narrow[:, : shape_hw[0]] + narrow[:, shape_hw[0] :]).T
+    return values
+
+
+@functools.lru_cache(maxsize=4096)
+def _taps(length: int, target: int) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
+    """The source before each target position, then the one after each; and their weights."""
+    position = ((2 * np.arange(target) + 1) * length - target) / (2 * target)
+    before = np.floor(position).astype(np.intp)
+    sources = np.concatenate([before, before + 1])
+    weights = np.concatenate([1 - (position - before), position - before]) * ((sources >= 0) & (sources < length))
+    return sources.clip(0, length - 1), weights.astype(np.float32)

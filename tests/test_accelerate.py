@@ -1,0 +1,173 @@
+"""The families of hosts, as stand-ins that have their shape. test_hosts.py has the real ones."""
+
+import threading
+import types
+
+import numpy as np
+import pytest
+from training_helpers import Scenes, config, scene, scenes
+
+import mrcnn_fastmask as fm
+
+pytest.importorskip("cv2")
+
+COMMON = """
+import types
+import mrcnn_fastmask as fm
+from training_helpers import Scenes
+
+class Sequence:
+    pass
+
+keras = types.SimpleNamespace(utils=types.SimpleNamespace(Sequence=Sequence))
+
+def first_batch(dataset, config):
+    (image_id,) = dataset.image_ids
+    alone = Scenes([(dataset.load_image(image_id), *dataset.load_mask(image_id))])
+    inputs, outputs = fm.Batches(alone, config)[0]
+    inputs[1][0, 0] = image_id
+    inputs[1][0, 12:] = [i in dataset.source_class_ids[dataset.image_info[image_id]["source"]] for i in range(3)]
+    return edit(inputs), outputs
+
+def edit(inputs):
+    return inputs
+
+class Keras:
+    def __init__(self):
+        self.seen, self.validated = [], []
+
+    def fit(self, x, steps, validation_data, workers=1, use_multiprocessing=False):
+        assert isinstance(x, Sequence) and (workers, use_multiprocessing) == (0, False)
+        self.seen += [x[0][0] for _ in range(steps)]
+        self.validated.append(validation_data[0][0])
+
+class MaskRCNN:
+    def __init__(self, config):
+        self.config, self.mode, self.epoch, self.keras_model = config, "training", 0, Keras()
+
+    def train(self, train_dataset, val_dataset, augmentation=None, no_augmentation_sources=None):
+        self.keras_model.fit(%s, self.config.STEPS_PER_EPOCH, %s, **%s)
+"""
+FUNCTION = """
+def data_generator(dataset, config, shuffle=True, augment=False, augmentation=None, batch_size=1%s):
+    yield first_batch(dataset, config)
+"""
+CLASS = """
+class DataGenerator(Sequence):
+    def __init__(self, dataset, config, shuffle=True, augmentation=None, random_rois=0):
+        self.arguments = dataset, config
+
+    def __getitem__(self, index):
+        return first_batch(*self.arguments)
+"""
+CALL = "data_generator(train_dataset, self.config, augmentation=augmentation, batch_size=self.config.BATCH_SIZE%s)"
+VAL = "data_generator(val_dataset, self.config, batch_size=self.config.BATCH_SIZE)"
+WORKERS = "dict(workers=8, use_multiprocessing=True)"
+TF2 = ("DataGenerator(train_dataset, self.config, True, augmentation)", "DataGenerator(val_dataset, self.config)")
+FAMILIES = {
+    "matterport": COMMON % (CALL % ", no_augmentation_sources=no_augmentation_sources", VAL, WORKERS)
+    + FUNCTION % ", no_augmentation_sources=None",
+    "older matterport": COMMON % (CALL % "", VAL, WORKERS) + FUNCTION % "",
+    "akTwelve": COMMON % (*TF2, WORKERS) + CLASS,
+    "no workers given": COMMON % (*TF2, "{}") + CLASS,
+}
+
+
+def host(source):
+    module = types.ModuleType("model")
+    exec(source, vars(module))
+    return module
+
+
+def model_of(module, **options):
+    return fm.accelerate(module.MaskRCNN(config(BATCH_SIZE=2, STEPS_PER_EPOCH=2, VALIDATION_STEPS=1)), **options)
+
+
+def seen(model):
+    return [int(image_id) for inputs in model.keras_model.seen for image_id in inputs[1][:, 0]]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_passes_go_on_across_calls_and_the_module_is_given_back(family):
+    module = host(FAMILIES[family])
+    before, model, dataset = dict(vars(module)), model_of(module), scenes(6)
+    for _ in range(3):
+        model.train(dataset, dataset)
+    assert sorted(seen(model)[:6]) == sorted(seen(model)[6:]) == list(range(6))
+    assert sorted(int(i) for inputs in model.keras_model.validated for i in inputs[1][:, 0]) == list(range(6))
+    assert (vars(module), sorted(vars(model.keras_model))) == (before, ["seen", "validated"])
+    assert not [thread for thread in threading.enumerate() if thread.name.startswith("fastmask")]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_no_augmentation_sources_is_obeyed_even_where_the_host_forgets_it(family):
+    model, dataset = model_of(host(FAMILIES[family])), Scenes(scenes(4).items, ["a", "b"])
+    model.train(dataset, dataset, lambda image, masks, rng: (image * 0, masks), no_augmentation_sources=["a"])
+    lit = [image.max() > 0 for inputs in model.keras_model.seen for image in inputs[0]]
+    assert lit == [image_id % 2 == 0 for image_id in seen(model)]
+
+
+def test_subclass_resumed_run_and_second_accelerate():
+    module, dataset = host(FAMILIES["akTwelve"]), scenes(6)
+    whole = model_of(module, seed=5)
+    whole.train(dataset, dataset)
+    whole.train(dataset, dataset)
+
+    class Mine(module.MaskRCNN):
+        def train(self, *args):
+            self.epoch = 1
+            super().train(*args)
+
+    resumed = fm.accelerate(fm.accelerate(Mine(whole.config)), seed=5)
+    resumed.train(dataset, dataset)
+    assert seen(resumed) == seen(whole)[4:]
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, ValueError])
+def test_module_is_given_back_when_training_raises(error):
+    module = host(FAMILIES["matterport"])
+    before, model = dict(vars(module)), model_of(module)
+
+    def fit(x, *args, **kwargs):
+        x[0]
+        raise error
+
+    model.keras_model.fit = fit
+    with pytest.raises(error):
+        model.train(scenes(2), scenes(2))
+    assert (vars(module), model.keras_model.fit) == (before, fit)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("augment=False, augmentation=None", "augment=True", "lacks augmentation"),
+        ("augment=False", "augment=True", "augment=True"),
+        ("augmentation=augmentation,", "augmentation=augmentation, augment=True,", "Fliplr"),
+        ("    return inputs\n", "    return [*inputs, inputs[0]]\n", "8 arrays and not 7"),
+        ("    return inputs\n", "    return [inputs[0], inputs[1][:, 1:], *inputs[2:]]\n", r"image_meta has shape"),
+        ("    return inputs\n", "    return [*inputs[:6], ~inputs[6]]\n", "gt_masks differs"),
+        ("    return inputs\n", "    return 1 / 0\n", "raised ZeroDivisionError"),
+        ("fit(data_generator(", "fit((lambda *args, **options: iter([]))(", "hands Keras a list_iterator"),
+    ],
+)
+def test_host_that_would_build_something_else_trains_nothing(old, new, words):
+    assert old in FAMILIES["matterport"]
+    module = host(FAMILIES["matterport"].replace(old, new))
+    with pytest.raises(fm.ConfigError, match=words):
+        model_of(module).train(scenes(2), scenes(2))
+
+
+def test_wrong_option():
+    with pytest.raises(fm.ConfigError, match="Did you mean 'workers'"):
+        model_of(host(FAMILIES["akTwelve"]), worker=2)
+
+
+def test_balance_leaves_validation_alone():
+    image, masks, _ = scene(0, count=1)
+    dataset = Scenes([(image, masks, [1 + (index == 0)]) for index in range(10)])
+    model = model_of(host(FAMILIES["akTwelve"]), balance=True)
+    for _ in range(15):
+        model.train(dataset, dataset)
+    assert np.bincount(seen(model)).tolist() == [15] + [5] * 9
+    assert np.bincount([int(i) for inputs in model.keras_model.validated for i in inputs[1][:, 0]]).tolist() == [3] * 10
