@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Iterator, NamedTuple
 import numpy as np
 from PIL import Image
 
-from . import extras, files, limits
+from . import extras, files, limits, memory
 from .errors import bad_data
 
 if TYPE_CHECKING:
@@ -120,7 +120,7 @@ def decode(image: Image.Image, path: str, upright: bool) -> NDArray[Any]:
     if has_deep_colour(image):
         pixels = _decode_deep_colour(image, path)
     else:
-        pixels = _decode_with_pillow(image)
+        pixels = _decode_jpeg(image) if image.format in ("JPEG", "MPO") else _decode_with_pillow(image)
         if image.format == "TIFF":  # Pillow has turned it upright
             if upright:
                 return pixels
@@ -138,6 +138,19 @@ def _is_pyramid(image: Image.Image) -> bool:
     smaller = image.width < width
     image.seek(0)
     return smaller
+
+
+def _decode_jpeg(image: Any) -> NDArray[Any]:
+    """The same pixels as Pillow's, without its two copies and their page faults, which cost as much as decoding."""
+    import simplejpeg
+
+    if image.mode in ("RGB", "L"):
+        pixels = memory.allocate((image.height, image.width, 3), np.uint8, zeroed=False)
+        image.fp.seek(0)
+        with contextlib.suppress(ValueError):  # it refuses flaws that Pillow lets pass, and Pillow has the last word
+            simplejpeg.decode_jpeg(image.fp.read(), buffer=pixels)
+            return pixels
+    return _decode_with_pillow(image)
 
 
 def _decode_with_pillow(image: Image.Image) -> NDArray[Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from .errors import ConfigError
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
-_BLOCK_VALUES = 1 << 16  # a block of float32 that stays in the processor's cache between its three passes
+_BLOCK_VALUES = 1 << 15  # a block of float32 that stays in the processor's cache between its three passes
 
 
 def normalize(
@@ -58,18 +59,23 @@ def write_scaled(image: NDArray[Any], gain: NDArray[Any], offset: NDArray[Any], 
     """`out[:] = image * gain + offset`, for `[H, W, C]` arrays and C coefficients. `out`'s rows are contiguous.
 
     Broadcasting over a last axis of 3 runs NumPy's inner loop on 3 values at a time. So the coefficients are
-    tiled along a row, and the rows are taken as flat.
+    tiled over a block of rows, and the rows are taken as flat.
     """
     height, width, channels = image.shape
     if not image.size:
         return
-    gains = None if (gain == 1).all() else np.tile(gain.astype(np.float32), width)
-    offsets = np.tile(offset.astype(np.float32), width)
-    step = max(1, _BLOCK_VALUES // (width * channels))
+    step = max(1, min(_BLOCK_VALUES // (width * channels), height))
+    gains, offsets = (_tiled(tuple(values.tolist()), step, width) for values in (gain, offset))
+    has_gain = (gain != 1).any()
     rows = out.reshape(height, width * channels)
     for top in range(0, height, step):
         out[top : top + step] = image[top : top + step]
         block = rows[top : top + step]
-        if gains is not None:
-            block *= gains
-        block += offsets
+        if has_gain:
+            block *= gains[: len(block)]
+        block += offsets[: len(block)]
+
+
+@functools.lru_cache(maxsize=16)
+def _tiled(values: tuple[float, ...], rows: int, width: int) -> NDArray[np.float32]:
+    return np.tile(np.tile(np.array(values, np.float32), width), (rows, 1))

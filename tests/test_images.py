@@ -72,3 +72,13 @@ def test_truncated_photo_names_its_file(tmp_path):
     write(path, path.read_bytes()[:1500])
     with pytest.raises(fm.DataError, match=r"a\.jpg: The file cannot be read"):
         images.read(str(path), True)
+
+
+@pytest.mark.parametrize("options", [{}, {"subsampling": 0}, {"subsampling": 1}, {"progressive": True}])
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+def test_jpeg_has_pillows_pixels_even_with_a_flaw(tmp_path, mode, options):
+    path = tmp_path / "a.jpg"
+    Image.fromarray(photo((37, 51))).convert(mode).save(path, **options)
+    for content in (path.read_bytes(), path.read_bytes().replace(b"\xff\xda", b"junk\xff\xda", 1)):
+        with Image.open(write(path, content)) as image:
+            np.testing.assert_array_equal(images.read(str(path), True), image.convert("RGB"))

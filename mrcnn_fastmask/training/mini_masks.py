@@ -24,7 +24,7 @@ def coverage(crop: NDArray[np.bool_], shape_hw: tuple[int, int]) -> NDArray[np.f
         _taps(crop.shape[0], shape_hw[0]),
         _taps(crop.shape[1], shape_hw[1]),
     )
-    taps = crop[rows].T[columns].astype(np.float32)  # [2 W, 2 H]; whole rows are far quicker to pick than columns
+    taps = crop[rows].T[columns].view(np.uint8).astype(np.float32)  # [2 W, 2 H]
     taps *= column_weights[:, None]
     narrow = taps[: shape_hw[1]] + taps[shape_hw[1] :]
     narrow *= row_weights
