@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import dis
+import functools
 import os
 from typing import TYPE_CHECKING, Any, Callable, ContextManager, Iterator
 
@@ -10,7 +12,7 @@ import numpy as np
 
 from . import locks
 from .cache.store import Store, choose_folder
-from .errors import ERROR, DataError, FastMaskError, Finding, bad_data, size_text, some
+from .errors import ERROR, ConfigError, DataError, FastMaskError, Finding, bad_data, size_text, some
 from .instances import Instances, tight_planes
 from .recipes import Rendering, no_pixels
 
@@ -20,10 +22,6 @@ if TYPE_CHECKING:
 
 class CompactDataset:
     """A dataset of ours, which can give its masks without making them dense."""
-
-    def load_instances(self, image_id: int) -> Instances:
-        """The image's instances."""
-        raise NotImplementedError
 
     def _reader(self, thread_safe: bool) -> Reader:
         raise NotImplementedError
@@ -52,9 +50,9 @@ class Reader:
         """Keep other threads out of the user's code."""
         return contextlib.nullcontext() if self._thread_safe else locks.of(self.owner)
 
-    def instances(self, image_id: int) -> Instances:
-        """What `load_mask` gives."""
-        return instances_of(self.dataset, image_id)
+    def instances(self, image_id: int, after_image: bool = False) -> Instances:
+        """What `load_mask` gives. `after_image` says that `load_image` has just run for this image."""
+        return from_users(self.dataset, image_id, self.dataset.load_mask, after_image).instances
 
     def image(self, image_id: int) -> NDArray[Any]:
         """What `load_image` gives, possibly read-only."""
@@ -94,11 +92,21 @@ def blamed(dataset: Any, image_id: int, what: str) -> Iterator[None]:
         raise bad_data("user-code-failed", name_of(dataset, image_id), cause, fix) from error
 
 
-def instances_of(dataset: Any, image_id: int) -> Instances:
-    """What the dataset's `load_mask` gives, in compact form."""
-    if isinstance(dataset, CompactDataset):
-        return dataset.load_instances(image_id)
-    return from_users(dataset, image_id, dataset.load_mask).instances
+def demand_prepared(dataset: Any) -> None:
+    """Refuse what is not a matterport dataset whose `prepare` has run since it last changed."""
+    if getattr(dataset, "num_images", None) != len(getattr(dataset, "image_info", ())):
+        raise ConfigError(
+            f"The {type(dataset).__name__} is not a prepared dataset. Call prepare() after adding images."
+        )
+
+
+@functools.lru_cache(maxsize=64)
+def _hands_over(load_image: Any, load_mask: Any) -> bool:
+    """Whether one sets an attribute that the other reads, counting on the host to call them in that order."""
+    if not (hasattr(load_image, "__code__") and hasattr(load_mask, "__code__")):
+        return False
+    stored = {step.argval for step in dis.get_instructions(load_image) if step.opname == "STORE_ATTR"}
+    return not stored.isdisjoint(load_mask.__code__.co_names)
 
 
 def image_of(dataset: Any, image_id: int) -> NDArray[Any]:
@@ -111,9 +119,12 @@ def image_of(dataset: Any, image_id: int) -> NDArray[Any]:
     return image
 
 
-def from_users(dataset: Any, image_id: int, load: Callable[[int], Any]) -> Rendering:
+def from_users(dataset: Any, image_id: int, load: Callable[[int], Any], after_image: bool = False) -> Rendering:
     """Call a user's function that returns `(masks, class_ids)`, and check the result."""
     what = getattr(load, "__name__", "load_mask")
+    functions = (getattr(method, "__func__", None) for method in (getattr(dataset, "load_image", None), load))
+    if not after_image and _hands_over(*functions):
+        image_of(dataset, image_id)
     with blamed(dataset, image_id, what):
         masks, class_ids = map(np.asarray, load(image_id))
 
@@ -156,6 +167,12 @@ def setup_errors(dataset: Any, config: Any) -> Iterator[Finding]:
     """What rules out training before any image is read. `config` is the host's, or None."""
     if not dataset.image_info:
         yield Finding(ERROR, "no-images", "", "The dataset has no images.", "Check its paths and its split.")
+    with_classes = {info["source"] for info in dataset.class_info}.union(dataset.source_class_ids)
+    for source, image_id in {info["source"]: i for i, info in enumerate(dataset.image_info)}.items():
+        if source not in with_classes:
+            cause = f"Its source, {source!r}, has no classes; those that have are {some(sorted(with_classes - {''}))}."
+            fix = "Use one name in add_class and add_image."
+            yield Finding(ERROR, "unknown-source", name_of(dataset, image_id), cause, fix)
     classes = len(dataset.class_info)
     if config is not None and classes != config.NUM_CLASSES:
         cause = f"NUM_CLASSES is {config.NUM_CLASSES}, but the dataset has {classes} classes with the background."

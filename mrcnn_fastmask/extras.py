@@ -1,11 +1,13 @@
-"""Late imports of the libraries that are not installed with the package."""
+"""Late imports of the libraries that are optional, or slow to load."""
 
 from __future__ import annotations
 
+import functools
 import importlib
 import importlib.util
 from typing import Any
 
+from . import files
 from .errors import ConfigError
 
 _EXTRAS = {"cv2": "opencv", "tensorflow": "tensorflow"}
@@ -14,6 +16,15 @@ _EXTRAS = {"cv2": "opencv", "tensorflow": "tensorflow"}
 def installed(module: str) -> bool:
     """Whether `module` is there, found without importing it."""
     return importlib.util.find_spec(module) is not None
+
+
+@functools.lru_cache(maxsize=None)
+def version_of(module: str) -> str:
+    """What tells one release of a rasterizer from another, for cache keys."""
+    library = importlib.import_module(module)
+    if module == "pycocotools":  # it does not say, so its compiled code speaks for it
+        return files.digest(str(importlib.import_module("pycocotools._mask").__file__)).hex()
+    return str(library.__version__)
 
 
 def need(module: str, purpose: str) -> Any:

@@ -60,20 +60,20 @@ def is_settled(stamp: Signature) -> bool:
     return all(abs(now - at) > (_SECOND // 10 if at % _SECOND else 3 * _SECOND) for at in stamp[:2])
 
 
-def remembered(read: Callable[[str], T]) -> Callable[[str], T]:
-    """Decorate a function of a file's content, so that it costs one stat while the file is unchanged."""
-    results: dict[str, tuple[Signature, T]] = {}
+def remembered(read: Callable[..., T]) -> Callable[..., T]:
+    """Decorate `read(path, *options)`, so that it costs one stat while the file is unchanged."""
+    results: dict[str, tuple[Signature, tuple[Any, ...], T]] = {}
 
     @functools.wraps(read)
-    def lookup(path: str) -> T:
+    def lookup(path: str, *options: Any) -> T:
         stamp = signature(path)
         known = results.get(path)
-        if known is not None and known[0] == stamp:
-            return known[1]
+        if known is not None and known[0] == stamp and known[1] == options:
+            return known[2]
         settled = is_settled(stamp)  # asked before the read, which may outlast the tick
-        result = read(path)
+        result = read(path, *options)
         if settled:
-            results[path] = (stamp, result)
+            results[path] = (stamp, options, result)
         return result
 
     return lookup
@@ -116,7 +116,7 @@ def files_under(path: str) -> Iterator[str]:
 
 def as_list(paths: Any) -> list[Any]:
     """What a user's function gave as its inputs: None, one path, or several."""
-    return [paths] if isinstance(paths, (str, os.PathLike)) else list(paths or ())
+    return [paths] if isinstance(paths, (str, os.PathLike)) else list(() if paths is None else paths)
 
 
 def stem_of(path: str) -> str:

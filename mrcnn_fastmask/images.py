@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import threading
-from typing import TYPE_CHECKING, Any, Iterator, NamedTuple
+from typing import TYPE_CHECKING, Any, Callable, ContextManager, Iterator, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -45,10 +46,10 @@ class Header(NamedTuple):
 
 
 @contextlib.contextmanager
-def opened(path: str) -> Iterator[Image.Image]:
-    """Open an image under our limit on pixels. What goes wrong inside is blamed on the file."""
+def opened(path: str, data: bytes | None = None) -> Iterator[Image.Image]:
+    """Open an image file, or one that is embedded in it as `data`. What goes wrong inside is blamed on the file."""
     with files.reading(path), contextlib.ExitStack() as stack:
-        file = stack.enter_context(open(path, "rb"))
+        file = stack.enter_context(open(path, "rb")) if data is None else io.BytesIO(data)
         try:
             image = Image.open(file)
         except (Image.DecompressionBombError, Image.DecompressionBombWarning):
@@ -101,14 +102,25 @@ def has_deep_colour(image: Any) -> bool:
     return image.format == "PNG" and ";16" in str(arguments)
 
 
-def read(path: str, upright: bool) -> NDArray[Any]:
-    """The pixels as `[H, W, 3]`, possibly read-only. 8-bit files give uint8; deeper ones keep their values."""
-    with opened(path) as image:
-        return decode(image, path, upright)
+class Photo(NamedTuple):
+    """Where an image's pixels are, and which frame is wanted. `extract` gets them out of a file of another kind."""
+
+    path: str
+    upright: bool
+    extract: Callable[[], bytes] | None = None
+
+    def opened(self) -> ContextManager[Image.Image]:
+        """The image, not yet decoded."""
+        return opened(self.path, self.extract() if self.extract else None)
+
+    def read(self) -> NDArray[Any]:
+        """`[H, W, 3]`, possibly read-only. 8-bit files give uint8; deeper ones keep their values."""
+        with self.opened() as image:
+            return decode(image, self.path, self.upright)
 
 
 def decode(image: Image.Image, path: str, upright: bool) -> NDArray[Any]:
-    """`read` for an image that is already open."""
+    """`Photo.read` for an image that is already open."""
     if image.format == "TIFF" and getattr(image, "n_frames", 1) > 1 and not _is_pyramid(image):
         raise bad_data(
             "multi-page",
@@ -131,6 +143,13 @@ def decode(image: Image.Image, path: str, upright: bool) -> NDArray[Any]:
     return pixels
 
 
+def encoded(image: Any) -> bytes:
+    """The bytes of an image that is open and not yet decoded."""
+    image.fp.seek(0)
+    data: bytes = image.fp.read()
+    return data
+
+
 def _is_pyramid(image: Image.Image) -> bool:
     """Whether a TIFF's second page is only an overview or a thumbnail of the first."""
     width = image.width
@@ -146,9 +165,8 @@ def _decode_jpeg(image: Any) -> NDArray[Any]:
 
     if image.mode in ("RGB", "L"):
         pixels = memory.allocate((image.height, image.width, 3), np.uint8, zeroed=False)
-        image.fp.seek(0)
         with contextlib.suppress(ValueError):  # it refuses flaws that Pillow lets pass, and Pillow has the last word
-            simplejpeg.decode_jpeg(image.fp.read(), buffer=pixels)
+            simplejpeg.decode_jpeg(encoded(image), buffer=pixels)
             return pixels
     return _decode_with_pillow(image)
 
@@ -165,11 +183,11 @@ def _decode_with_pillow(image: Image.Image) -> NDArray[Any]:
     return np.asarray(image)
 
 
-def _decode_deep_colour(image: Image.Image, path: str) -> NDArray[Any]:
+def _decode_deep_colour(image: Any, path: str) -> NDArray[Any]:
     if image.format == "TIFF":
         import skimage.io
 
         return np.asarray(skimage.io.imread(path))[:, :, :3]
     cv2 = extras.need("cv2", f"{path}: colour with 16 bits a channel")
     flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
-    return np.asarray(cv2.imdecode(np.fromfile(path, np.uint8), flags))[:, :, ::-1]
+    return np.asarray(cv2.imdecode(np.frombuffer(encoded(image), np.uint8), flags))[:, :, ::-1]

@@ -8,7 +8,11 @@ PIXELS = 1 << 30  # in one image: 32,768 x 32,768
 INSTANCES = 1_000_000  # in one image
 BOX_PIXELS = 1 << 32  # in all the boxes of one image together, which is the memory that its crops take
 NESTING = 32  # levels of a YAML file
-TEXT_BYTES = 1 << 26  # in a config, a names file or a split list
+TEXT_BYTES = 1 << 26  # in a config, a names file, a split list, or one image's XML or YOLO file
+TABLE_BYTES = 1 << 33  # in a JSON or CSV file
+VERTICES = 1_000_000  # in one shape
+OUTLINE = 10_000_000  # pixels along one shape's outline
+COORDINATE = 100_000  # pixels by which a vertex may lie outside its image
 
 
 def check(amount: float, limit: int, what: str, path: str) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from typing import Any
+from typing import Any, Callable
 
 import yaml
 
@@ -32,6 +32,16 @@ def read_text(path: str, encoding: str | None = None, limit: int = limits.TEXT_B
 def lines_of(text: str) -> list[str]:
     """The lines that hold something, without outer spaces."""
     return [line for line in map(str.strip, text.splitlines()) if line]
+
+
+def read_json(path: str, encoding: str | None, object_hook: Callable[[dict[str, Any]], Any] | None = None) -> Any:
+    """The document in a JSON file."""
+    content = read_text(path, encoding, limits.TABLE_BYTES)
+    try:
+        return json.loads(content, object_hook=object_hook)
+    except (ValueError, RecursionError) as error:
+        cause = "It is nested too deeply." if isinstance(error, RecursionError) else f"It is not valid JSON: {error}."
+        raise bad_data("bad-json", path, cause, "Export it again; it may have been cut short or edited.") from error
 
 
 class _TextLoader(getattr(yaml, "CBaseLoader", yaml.BaseLoader)):  # type: ignore[misc]

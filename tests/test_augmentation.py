@@ -79,6 +79,7 @@ def test_overlay_carries_any_overlap(seed):
         lambda iaa: iaa.Affine(translate_px=(20, 60), mode="wrap"),
         lambda iaa: iaa.Crop(percent=(0, 0.3)),
         lambda iaa: iaa.Pad(px=(5, 60), pad_mode=["symmetric", "constant", "minimum"], pad_cval=60),
+        lambda iaa: iaa.Sequential([iaa.CropToFixedSize(80, 80), iaa.PadToFixedSize(128, 128, pad_mode="reflect")]),
         lambda iaa: iaa.PerspectiveTransform(0.1),
         lambda iaa: iaa.PiecewiseAffine(0.03),
         lambda iaa: iaa.ElasticTransformation(alpha=40, sigma=10),
@@ -165,14 +166,18 @@ def test_function_that_cannot_be_right_is_refused(function, words):
 
 
 def test_imgaug_step_that_cannot_be_right_is_refused(iaa):
-    assert_refused(iaa.Sometimes(0.01, iaa.pillike.Affine(rotate=20)), "Affine moves the image and not its masks")
+    assert_refused(
+        iaa.Sometimes(0.01, iaa.pillike.Affine(rotate=20)), "pillike.Affine.* moves the image and not its masks"
+    )
     assert_refused(iaa.RandAugment(), "moves the image and not its masks")
     assert_refused(iaa.Lambda(lambda images, *rest: [image[::-1] for image in images]), "Lambda moves the image")
     assert_masks_follow(iaa.Lambda(lambda images, *rest: [image // 4 * 3 for image in images]))
 
 
 def test_albumentations_step_that_cannot_be_right_is_refused(albu):
-    assert_refused(albu.Compose([albu.Lambda(image=lambda image, **rest: image[::-1])]), "Lambda moves the image")
+    assert_refused(
+        albu.Compose([albu.Lambda(image=lambda image, **rest: image[::-1], p=0.01)]), "Lambda moves the image"
+    )
     assert_refused(albu.Compose([albu.Lambda(mask=lambda mask, **rest: mask * 3 // 2 + 1)]), "blends or repaints")
     assert_refused(albu.Compose([albu.Normalize()]), "Normalize")
     assert_refused(albu.Compose([albu.RandomCrop(50, 50)]), "input size is fixed")

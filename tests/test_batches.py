@@ -265,7 +265,7 @@ def test_cached_images_are_the_same_and_fresh(tmp_path, monkeypatch, mode):
         assert_same_batch(batches[0], expected)
     other = config(IMAGE_MAX_DIM=64)
     assert_same_batch(fm.Batches(dataset, other, seed=0, cache_images=mode)[0], fm.Batches(dataset, other, seed=0)[0])
-    monkeypatch.delattr("mrcnn_fastmask.images.read")
+    monkeypatch.delattr("mrcnn_fastmask.images.decode")
     assert_same_batch(batches[0], expected)
     if mode == "disk":
         assert_same_batch(fm.Batches(dataset, config(), seed=0, cache_images=mode)[0], expected)
@@ -306,3 +306,34 @@ def test_random_load_image_is_not_cached():
     dataset.load_image = lambda image_id: np.random.randint(0, 255, (40, 40, 3), np.uint8)
     with pytest.raises(fm.ConfigError, match="random"):
         fm.Batches(dataset, config(), cache_images="memory")[0]
+
+
+@pytest.mark.parametrize(("wrap", "cache_images"), [(False, False), (False, "memory"), (True, False)])
+def test_masks_that_load_image_hands_over(wrap, cache_images):
+    class HandsOver(Scenes):
+        def load_image(self, image_id):
+            self.last = image_id
+            return super().load_image(image_id)
+
+        def load_mask(self, image_id):
+            return super().load_mask(self.last)
+
+    dataset = HandsOver(scenes(3).items)
+    batches = fm.Batches(fm.cached(dataset) if wrap else dataset, config(), seed=0, cache_images=cache_images)
+    for index in range(6):
+        assert_same_batch(batches[index], fm.Batches(scenes(3), config(), seed=0)[index])
+
+
+def test_iterator_refuses_to_be_forked(monkeypatch):
+    batches = iter(fm.Batches(scenes(2), config()))
+    next(batches)
+    monkeypatch.setattr("os.getpid", lambda: -1)
+    with pytest.raises(fm.ConfigError, match="workers=0"):
+        next(batches)
+
+
+def test_source_without_classes_is_refused():
+    dataset = scenes(1)
+    dataset.image_info[0]["source"] = "typo"
+    with pytest.raises(fm.DataError, match="'typo', has no classes"):
+        fm.Batches(dataset, config())

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import TWO, add_labelled, assert_masks, dense, run_script
+import yaml
+from helpers import TWO, add_labelled, assert_masks, dense, run_script, write_config
 from training_helpers import NO_SAMPLING, SMALL, VARIANTS, Scenes, scene, scenes
 
 import mrcnn_fastmask as fm
@@ -126,6 +127,7 @@ def test_stock_host_passes_the_check_and_global_generators_are_left_alone(varian
         ("modellib", "build_rpn_targets", "< 0.3", "< 0.4", "rpn_match differs"),
         ("modellib", "build_rpn_targets", "// 2", "// 64", "count of negative, neutral and positive anchors"),
         ("modellib", "load_image_gt", "(0, 1)) > 0", "(0, 1)) > 10**6", "the host skips it"),
+        ("modellib", "mold_image", "- config", "* (np.random.rand() > 0.001) - config", "draws random numbers"),
         ("utils", "extract_bboxes", "x2 += 1", "x2 += 2", "gt_boxes differs"),
         ("utils", "resize", "order=1", "order=0", "images differs"),
     ],
@@ -139,6 +141,15 @@ def test_edited_host_is_caught(monkeypatch, module, function, old, new, words):
     monkeypatch.setattr(module, function, edited[function])
     with pytest.raises(fm.ConfigError, match=words):
         check_host()
+
+
+def test_masks_of_0_and_255_pass_the_check():
+    (factory,) = family.factories_of(hosts.modellib.MaskRCNN.__new__(hosts.modellib.MaskRCNN))
+    image, masks, class_ids = scene(0)
+    config = hosts.make_config(**{**SMALL, "USE_MINI_MASK": hosts.NAME == "pixellib"})
+    assert (
+        verify.verify(factory.read((Scenes([(image, masks * np.uint8(255), class_ids)]), config), {}), [0], 1) is None
+    )
 
 
 def test_model_of_another_kind_is_refused():
@@ -195,8 +206,14 @@ def test_unchanged_train_runs_on_the_tutorials_class_after_validation(tmp_path):
 
 
 def test_one_line_trains_on_each_image_once_a_pass(tmp_path, request):
-    try:
-        config = request.getfixturevalue("real") / "parts/dataset.yaml"
+    try:  # two sources in different formats
+        real = request.getfixturevalue("real")
+        sources = [
+            {**yaml.safe_load((real / f"{name}/dataset.yaml").read_text()), "classes": None, "root": str(real / root)}
+            for name, root in (("balloon", "balloon/datasets/balloon_original/train"), ("parts", "parts/train_data"))
+        ]
+        sources[1]["aliases"] = {"1": "thing", "2": "thing"}
+        config = write_config(tmp_path, splits={"train": [{**source, "classes": ["thing"]} for source in sources]})
     except pytest.skip.Exception:
         config = write_demo(str(tmp_path / "demo"))
     code = """

@@ -8,12 +8,11 @@ from helpers import codes, write_config
 
 import mrcnn_fastmask as fm
 
-EXACT = [
-    "parts/dataset",
-    "defects/dataset",
-    "nuclei-tiff/dataset",
-    *(f"labelme-exports/{date}" for date in ("2018-02", "2018-04", "2018-07", "2020-01")),
-]
+CONFIGS = """balloon/dataset blood-cells/csv blood-cells/dataset car-damage/dataset car-damage/project
+chinese-labels/dataset coco/dataset defects/dataset defects/labelme facades/dataset labelme-examples/dataset
+labelme-examples/primitives labelme-exports/2018-02 labelme-exports/2018-04 labelme-exports/2018-07
+labelme-exports/2020-01 nuclei/dataset nuclei-tiff/dataset parts/dataset shapes/dataset
+voc/dataset yolo/dataset""".split()
 
 
 def described(dataset):
@@ -29,11 +28,15 @@ def described(dataset):
     return found
 
 
-@pytest.mark.parametrize("name", EXACT)
+@pytest.mark.parametrize("name", CONFIGS)
 def test_expected_instances(real, name):
     dataset = fm.load_dataset(real / f"{name}.yaml")
     dataset.precache()
-    assert described(dataset) == json.loads((real / f"{name}.expected.json").read_bytes())
+    found, expected = described(dataset), json.loads((real / f"{name}.expected.json").read_bytes())
+    if dataset.image_info[0]["source"] in ("via", "labelme"):  # their rasterizers change between versions
+        for image, rows in expected.items():
+            expected[image] = [[name, pytest.approx(area, 0.02), pytest.approx(box, abs=1)] for name, area, box in rows]
+    assert found == expected
     assert dataset.validate().ok
 
 

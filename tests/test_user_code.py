@@ -1,8 +1,12 @@
+import copy
+import datetime
 import gc
+import json
 import os
 import pickle
 import sys
 import threading
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -241,3 +245,70 @@ def test_compare_sees_other_images_and_classes(tmp_path):
     new = Old(tmp_path, 2)
     new.class_names.reverse()
     assert {"classes-changed", "images-changed"} <= set(codes(fm.compare(Old(tmp_path), new)))
+
+
+class Lazy(Catalog):
+    """It reads its one file on first use, and keeps that."""
+
+    def __init__(self, path):
+        super().__init__()
+        self.path, self.sides = path, None
+        self.add_class("s", 1, "cat")
+        for index in range(30):
+            self.add_image("s", index, None)
+        self.prepare()
+
+    def load_mask(self, image_id):
+        if self.sides is None:
+            self.sides = json.loads(self.path.read_text())
+        self.image_info[image_id]["note"] = "seen"
+        return np.ones((self.sides[image_id], 1, 1)), [1]
+
+
+def test_code_that_outlasts_an_edit_does_not_poison_later_runs(tmp_path):
+    path = write(tmp_path / "sides.json", json.dumps([1] * 30))
+    dataset = fm.cached(Lazy(path), inputs=lambda image_id: np.array([str(path)]))
+    dataset.precache()
+    assert fm.cached(Lazy(path), inputs=lambda image_id: [path]).precache() == (0, 30)
+    write(path, json.dumps([1] * 29 + [2]))
+    dataset.precache()
+    assert fm.cached(Lazy(path), inputs=lambda image_id: [path]).load_instances(29).shape == (2, 1)
+    dataset.sides = [3] * 30
+    assert dataset.load_instances(29).shape == (3, 1)
+
+
+class Slotted:
+    __slots__ = ("side",)
+
+    def __init__(self, side):
+        self.side = side
+
+
+@pytest.mark.parametrize(
+    "make", [Slotted, lambda n: ElementTree.fromstring(f"<a><b>{n}</b></a>"), lambda n: datetime.date(2000, 1, n)]
+)
+def test_objects_without_a_dict_are_part_of_the_key(tmp_path, make):
+    for number, expected in ((1, (3, 0)), (1, (0, 3)), (2, (3, 0))):
+        old = Old(tmp_path)
+        old.extra = make(number)
+        assert declared(old).precache() == expected
+
+
+def test_edit_inside_a_table_of_hundreds_is_seen_at_once(tmp_path):
+    old = Old(tmp_path)
+    old.options.update({index: {"side": index} for index in range(400)})
+    dataset = declared(old)
+    expect(dataset)
+    old.options["by"] = 1
+    expect(dataset, 1)
+
+
+def test_wrapper_can_be_copied_pickled_and_patched(tmp_path):
+    dataset = fm.cached(Old(tmp_path), inputs=lambda image_id: [])
+    expect(pickle.loads(pickle.dumps(dataset)))
+    part = copy.copy(dataset)
+    part.image_info = dataset.image_info[:1]
+    part.prepare()
+    load_image = dataset.load_image
+    dataset.load_image = lambda image_id: load_image(image_id)[:, :, :1]
+    assert (part.num_images, dataset.num_images, dataset.load_image(0).shape) == (1, 3, (6, 8, 1))

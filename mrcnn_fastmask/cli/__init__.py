@@ -43,9 +43,10 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, dest="command", metavar="COMMAND")
 
-    def command(name: str, summary: str) -> Any:
+    def command(name: str, summary: str, has_cache: bool = True) -> Any:
         sub = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
-        sub.add_argument("--cache-dir", metavar="DIR", help="default: FASTMASK_CACHE, the config's, or the user's")
+        if has_cache:
+            sub.add_argument("--cache-dir", metavar="DIR", help="default: FASTMASK_CACHE, the config's, or the user's")
         return sub
 
     demo = command("demo", "write a small data set and its config, precache it and validate it")
@@ -60,6 +61,12 @@ def _parser() -> argparse.ArgumentParser:
         sub.add_argument("--split", help="default: all")
         sub.add_argument("--jobs", type=int, default=-1, metavar="N", help="processes that render; default: all cores")
         sub.add_argument("--backend", choices=BACKENDS, default="auto", help="what counts the pixels")
+
+    init = command("init", "print a config for the data in a folder", has_cache=False)
+    init.add_argument("folder", metavar="FOLDER")
+    init.add_argument("-o", "--output", metavar="FILE", help="write it to a new file, with a relative root")
+    init.add_argument("--format", help="look only for this format")
+    init.add_argument("--encoding", help="the code page of text files that are not Unicode, such as gbk")
 
     cache = command("cache", "look after the cache; it only ever deletes its own files")
     cache.add_argument("action", choices=("info", "prune", "clear"))

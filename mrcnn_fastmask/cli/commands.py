@@ -5,6 +5,8 @@ from __future__ import annotations
 import argparse
 import json
 import math
+import shlex
+import sys
 from typing import Iterator
 
 from ..cache import store, upkeep
@@ -63,6 +65,19 @@ def _report(dataset: FastMaskDataset | DataError, backend: str, n_jobs: int | No
     if isinstance(dataset, DataError):
         return Report(worst_first(dataset.findings), [], "no device")
     return inspection.validate(dataset._provider, None, backend, n_jobs)
+
+
+def init(args: argparse.Namespace) -> int:
+    from ..recognition import propose
+
+    config, works = propose.config_for(args.folder, args.output, args.format, args.encoding)
+    if args.output:
+        with open(args.output, "x", encoding="utf-8") as file:  # never over a config that someone has edited
+            file.write(config)
+        print(f"Wrote {args.output}. Read its comments, then run: fastmask validate {shlex.quote(args.output)}")
+    else:
+        sys.stdout.buffer.write(config.encode())  # a config is UTF-8, whatever the console's code page
+    return 0 if works else 1
 
 
 def cache(args: argparse.Namespace) -> int:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+import itertools
+from typing import TYPE_CHECKING, Any, Mapping, Sequence
 
 import numpy as np
 
@@ -54,6 +55,21 @@ class Catalog:
         self.image_from_source_map = {
             f"{info['source']}.{info['id']}": index for index, info in enumerate(self.image_info)
         }
+
+    def _share_classes(self, source: str, names: Sequence[str], wanted_ids: Mapping[str, Any]) -> None:
+        """Give `source` these classes. One that another source has added already is shared, and keeps its id."""
+        known = {str(info["name"]): index for index, info in enumerate(self.class_info) if index}
+        taken = self._classes_of(source)
+        for name in names:
+            if known.get(name) in taken.values():
+                continue
+            free = (key for key in itertools.count(len(taken) + 1) if key not in wanted_ids.values())
+            key = next(key for key in itertools.chain([wanted_ids.get(name)], free) if key not in (None, *taken))
+            if name in known:
+                self._borrowed_classes.setdefault(source, {})[key] = known[name]
+            else:
+                self.add_class(source, key, name)
+            taken[key] = known.get(name, len(self.class_info) - 1)
 
     def _classes_of(self, source: str) -> dict[Any, int]:
         own = {info["id"]: index for index, info in enumerate(self.class_info) if info["source"] == source}

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import collections
+import contextlib
+import dataclasses
 import os
 from typing import Any, Mapping
 
 from .. import formats, text
 from ..cache.store import choose_folder
-from ..errors import ConfigError, DataError, did_you_mean, some
+from ..errors import ConfigError, DataError, FastMaskError, did_you_mean, some
 from ..formats.source import PARSERS, Source, as_number, as_path, parse_keys
 from ..validation.subject import Thresholds
 from .facade import FastMaskDataset
@@ -48,12 +50,28 @@ class DataConfig:
             )
         dataset = FastMaskDataset(cache_dir=choose_folder(cache_dir, self.cache_dir))
         dataset._provider.thresholds = self._thresholds
+        classes = self._classes or self._classes_from_tables(split)
         for source in self.splits[split]:
-            dataset._add_listing(source, formats.register(source), self._classes)
+            source = dataclasses.replace(source, dataset_classes=classes)
+            dataset._add_listing(source, formats.register(source), classes)
         if not dataset.image_info:
             raise self._error(f"The split {split!r} has no images. Raise its `fraction`, or add to its `list`.")
         dataset.prepare()
         return dataset
+
+    def _classes_from_tables(self, wanted: str) -> tuple[str, ...]:
+        """The classes that the category tables of all splits agree on."""
+        found: dict[tuple[str, ...], Source] = {}
+        for split, sources in self.splits.items():
+            for source in sources:
+                # A split that is not on this machine, or is broken, must not hold up the others.
+                with contextlib.suppress(*() if split == wanted else (FastMaskError,)):
+                    found.setdefault(formats.default_classes(source, formats.categories(source)), source)
+        found.pop((), None)
+        if len(found) > 1:
+            tables = [f"{source.names or source.annotations} has {some(names)}" for names, source in found.items()]
+            raise self._error(f"{tables[0]}, but {tables[1]}, so ids would differ. List `classes` at the top.")
+        return next(iter(found), ())
 
     def _error(self, message: str) -> ConfigError:
         return ConfigError(f"{self.path}: {message}")

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from typing import TYPE_CHECKING, Any, Mapping, Sequence
 
 import numpy as np
 
-from .. import access, files, formats, images
+from .. import access, formats, images
 from ..cache import lookup
 from ..cache.store import Store, choose_folder
 from ..errors import ConfigError, bad_data
 from ..formats.record import Listing, Record
-from ..formats.source import Source
+from ..formats.source import PARSERS, Source, parse_keys
 from ..instances import Instances
 from ..validation.report import Report
 from . import inspection
@@ -70,7 +71,14 @@ class FastMaskDataset(Catalog, access.CompactDataset):
         A class that the dataset already has keeps its id. Without `classes`, those are the source's classes.
         """
         source = formats.describe(keys, "add_source")
-        self._add_listing(source, formats.register(source), source.classes)
+        own = parse_keys({"aliases": self.aliases, "ignore": self.ignore}, PARSERS, type(self).__name__)
+        known = tuple(dict.fromkeys(str(info["name"]) for info in self.class_info[1:]))
+        words = (*own.get("aliases", ()), *own.get("ignore", ()))
+        source = dataclasses.replace(source, dataset_classes=known, dataset_labels=words)
+        listing = formats.register(source)
+        self._add_listing(
+            source, listing, source.classes or formats.default_classes(source, listing.categories) or known
+        )
 
     def prepare(self, class_map: object = None) -> None:
         super().prepare()
@@ -146,35 +154,28 @@ class FastMaskDataset(Catalog, access.CompactDataset):
 
     def _pixels(self, image_id: int) -> NDArray[Any]:
         """The photo, possibly read-only."""
-        return images.read(*self._photo(image_id))
+        return self._photo(image_id).read()
 
-    def _photo(self, image_id: int) -> tuple[str, bool]:
-        """The photo's file, and whether its masks are in the upright frame."""
+    def _photo(self, image_id: int) -> images.Photo:
+        """Where the photo is, and the frame that its masks are in."""
         info = self.image_info[image_id]
         if not info["path"]:
             cause, fix = "The image has no path.", "Give one to add_image, or override load_image."
             raise bad_data("missing-file", access.name_of(self, image_id), cause, fix)
-        record = record_of(info)
         # A user's own code has always been given the frame that the host reads, which is the stored one.
-        if record is not None and (record is info.get("annotation") or not self._overrides("render_mask")):
-            return record.image, record.frame_is_upright()
-        return os.path.abspath(info["path"]), False
+        is_users = self._overrides("render_mask") and not isinstance(info.get("annotation"), Record)
+        record = None if is_users else record_of(info)
+        if record is not None:
+            return self._provider.current(record).photo()
+        return images.Photo(os.path.abspath(info["path"]), upright=False)
 
-    def _add_listing(self, source: Source, listing: Listing, classes: Sequence[str] | None) -> None:
-        name = source.source or source.format
-        known = {str(info["name"]): index for index, info in enumerate(self.class_info) if index}
-        if not classes and not known:
+    def _add_listing(self, source: Source, listing: Listing, classes: Sequence[str]) -> None:
+        if not classes:
             raise source.error("`classes` is missing. List them in the order of their ids: `classes: [cat, dog]`.")
-        for class_name in classes or list(known):
-            taken = self._classes_of(name)
-            if known.get(class_name) not in taken.values():
-                key = next(key for key in range(len(taken) + 1, 2 * len(taken) + 2) if key not in taken)
-                if class_name in known:
-                    self._borrowed_classes.setdefault(name, {})[key] = known[class_name]
-                else:
-                    self.add_class(name, key, class_name)
-        first: Record | None = next(iter(listing.records), None)
-        self._provider.classifier.table(name, first)  # a wrong alias is an error now, not in training
+        name = source.source or source.format
+        # A category table's own ids are kept as the source's, for map_source_class_id and COCO's evaluation.
+        self._share_classes(name, classes, {class_name: key for key, class_name in listing.categories.items()})
+        self._provider.classifier.table(name, next(iter(listing.records), None))  # a wrong alias is an error now
         self._provider.findings += listing.findings
         for record in listing.records:
-            self.add_image(name, files.stem_of(record.image), record.image, annotation=record)
+            self.add_image(name, record.id, record.image, annotation=record)

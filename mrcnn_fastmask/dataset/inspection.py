@@ -75,7 +75,7 @@ class _Subject(Subject):
         declared = [
             actual if info.get(key) is None else info[key] for key, actual in zip(("height", "width"), instances.shape)
         ]
-        if tuple(declared) != instances.shape:
+        if [str(side).partition(".")[0] for side in declared] != list(map(str, instances.shape)):  # they may be text
             cause = f"add_image was told that it is {size_text(declared)}, but it is {size_text(instances.shape)}."
             fix = "The real size is used. Correct `width` and `height`, or leave them out."
             yield Finding(WARNING, "wrong-declared-size", access.name_of(self._dataset, image_id), cause, fix)

@@ -8,11 +8,12 @@ from typing import Any, Callable, ContextManager, NamedTuple
 
 import numpy as np
 
-from .. import access, locks, parallel
+from .. import access, files, formats, locks, parallel
 from ..cache import build, lookup
 from ..cache.store import Store
 from ..errors import DataError, Finding, bad_data
 from ..formats.record import Record
+from ..formats.source import Source
 from ..instances import Instances
 from ..recipes import Recipe, Rendering
 from ..usercode import masks as user_masks
@@ -49,6 +50,7 @@ class Provider:
         self.findings: list[Finding] = []  # from registration
         self.thresholds = Thresholds()
         self.classifier = Classifier(dataset)
+        self._relisted: dict[Source, tuple[bytes, dict[str, Record]]] = {}
         self._run_store: RunStore | None = None
         self._memo: UserMemo | None = None
 
@@ -94,7 +96,25 @@ class Provider:
                 "Nothing says where this image's masks are.",
                 "Pass mask_path= to add_image, register it with add_source, or override render_mask.",
             )
+        record = self.current(record)
         return record.for_users_image() if self.dataset._overrides("load_image") else record
+
+    def current(self, record: Record) -> Record:
+        """A record that holds its part of a file of many images, as that file now stands."""
+        if record.table_digest is None:
+            return record
+        digest = files.digest(record.annotation)
+        if digest == record.table_digest:
+            return record
+        with locks.of(self):
+            if self._relisted.get(record.source, (None,))[0] != digest:
+                records = formats.register(record.source).records
+                self._relisted[record.source] = digest, {new.image: new for new in records}
+            new = self._relisted[record.source][1].get(record.image)
+        if new is None:
+            cause = f"It was edited, and no longer lists {record.image}."
+            raise bad_data("no-mask-source", record.annotation, cause, "Load the dataset again.")
+        return new
 
     def recipe(self, image_id: int) -> tuple[Recipe, Store]:
         """How to render an image, and where to keep the result."""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ContextManager, Iterator
 from .. import access, files
 from ..cache.build import UnwritableCache
 from ..errors import DataError
+from ..instances import Instances
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -43,6 +44,11 @@ class OwnReader(access.Reader):
         with super().one_turn(), self._provider.running():
             yield
 
+    def instances(self, image_id: int, after_image: bool = False) -> Instances:
+        if self.dataset._overrides("load_mask"):
+            return super().instances(image_id, after_image)
+        return self._provider.instances(image_id)
+
     def image(self, image_id: int) -> NDArray[Any]:
         if self.runs_users_image:
             return super().image(image_id)
@@ -53,5 +59,5 @@ class OwnReader(access.Reader):
         return [*super().image_inputs(image_id), *files.as_list(self.dataset.mask_inputs(image_id))]
 
     def image_fingerprint(self, image_id: int) -> bytes:
-        path, upright = self.dataset._photo(image_id)
-        return files.digest(path) + bytes([upright])
+        photo = self.dataset._photo(image_id)
+        return files.digest(photo.path) + bytes([photo.upright])

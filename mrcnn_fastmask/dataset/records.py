@@ -9,6 +9,7 @@ import functools
 import os
 from typing import Any, Mapping
 
+from ..errors import bad_data
 from ..formats.label_image import LabelImage
 from ..formats.record import Record
 from ..formats.source import Source, parse_source
@@ -21,12 +22,16 @@ def record_of(info: Mapping[str, Any]) -> Record | None:
     record = info.get("annotation")
     if isinstance(record, Record):
         return record
-    if not info.get("mask_path"):
+    if info.get("mask_path") is None:
         return None
     options = tuple((key, _hashable(info[key])) for key in _OPTIONS if key in info)
     here = os.getcwd()
-    names = os.path.join(here, info["yaml_path"]) if info.get("yaml_path") else None
-    image, mask = os.path.join(here, info["path"] or ""), os.path.join(here, info["mask_path"])
+    try:
+        names = os.path.join(here, info["yaml_path"]) if info.get("yaml_path") else None
+        image, mask = os.path.join(here, info["path"] or ""), os.path.join(here, info["mask_path"])
+    except TypeError:
+        cause = f"add_image was given mask_path={info['mask_path']!r} and yaml_path={info.get('yaml_path')!r}."
+        raise bad_data("no-mask-source", str(info["path"]), cause, "Give one path for each, or None.") from None
     return LabelImage(_source_with(options), image, mask, names, checks_size=bool(info["path"]))
 
 

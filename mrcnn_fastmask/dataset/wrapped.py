@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from typing import TYPE_CHECKING, Any, Callable
 
+from ..access import demand_prepared
 from ..cache.store import Store, choose_folder
 from ..errors import ConfigError
 from .facade import FastMaskDataset
@@ -30,8 +32,7 @@ def cached(
         cache_dir: The cache folder.
         version: Change it to discard the results after a change that cannot be seen from here.
     """
-    if not hasattr(dataset, "num_classes"):
-        raise ConfigError(f"The {type(dataset).__name__} is not prepared. Call its prepare() before cached().")
+    demand_prepared(dataset)
     if inputs is not None and not callable(inputs):
         raise ConfigError("`inputs` must be a function, such as lambda i: [dataset.image_info[i]['mask_path']].")
     how = "pass inputs=, a function from an image id to the files that it reads, to cached()"
@@ -69,13 +70,22 @@ class CachedDataset(FastMaskDataset):
         self._fastmask = Provider(self, store)
         self._fastmask.memo()
 
+    def __copy__(self) -> CachedDataset:
+        return CachedDataset(self._code._replace(owner=copy.copy(self._code.owner)), self._fastmask.store)
+
+    def __getstate__(self) -> dict[str, Any]:
+        import joblib
+
+        inputs = joblib.wrap_non_picklable_objects(self._code.inputs, keep_wrapper=False)  # it is often a lambda
+        return {**vars(self), "_code": self._code._replace(inputs=inputs)}
+
     def __getattr__(self, name: str) -> Any:
         if name in _OWN or name.startswith("__"):  # asked for by pickle before there is any state
             raise AttributeError(name)
         return getattr(self._code.owner, name)
 
     def __setattr__(self, name: str, value: object) -> None:
-        if name in _OWN or name == "load_mask":
+        if name in _OWN or name in ("load_mask", "load_image"):
             super().__setattr__(name, value)
         else:
             setattr(self._code.owner, name, value)

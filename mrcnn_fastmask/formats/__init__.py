@@ -6,10 +6,11 @@ import importlib
 from typing import Any, Mapping
 
 from ..errors import ConfigError, did_you_mean
+from ..labels import IGNORE_LABEL, fold
 from .record import Listing
 from .source import Source, is_unset, parse_source
 
-NAMES = ("label_image",)
+NAMES = ("label_image", "mask_files", "voc", "voc_xml", "csv", "labelme", "via", "coco", "yolo")
 _COMMON_KEYS = "format source root images annotations list fraction classes aliases ignore encoding orientation"
 
 
@@ -39,3 +40,16 @@ def register(source: Source) -> Listing:
     """Find the source's images and annotations."""
     listing: Listing = _module(source.format, source.origin).register(source)
     return listing
+
+
+def categories(source: Source) -> Mapping[Any, str]:
+    """`register(source).categories`, without the rest of that work."""
+    read = getattr(_module(source.format, source.origin), "categories", None)
+    return {} if read is None else dict(read(source))
+
+
+def default_classes(source: Source, table: Mapping[Any, str]) -> tuple[str, ...]:
+    """The distinct names of a category table, after `aliases` and without `ignore` and the background."""
+    ignored = {"_background_", "__background__", IGNORE_LABEL, *map(fold, source.ignore)}
+    aliases = {fold(label): name for label, name in source.aliases.items()}
+    return tuple(dict.fromkeys(aliases.get(fold(name), name) for name in table.values() if fold(name) not in ignored))

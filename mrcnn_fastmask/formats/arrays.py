@@ -15,8 +15,12 @@ from ..instances import Patch, tight_planes, union
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-EXTENSIONS = (".npy", ".npz")
 _SLAB_BYTES = 1 << 22
+
+
+def is_array(path: str) -> bool:
+    """Whether a file is NumPy's, going by its name."""
+    return path.lower().endswith((".npy", ".npz"))
 
 
 class StoredArray(NamedTuple):

@@ -5,11 +5,12 @@ from __future__ import annotations
 import collections
 import glob
 import hashlib
+import itertools
 import os
 from typing import Iterable, Sequence
 
 from .. import files, images, text
-from ..errors import ERROR, WARNING, DataError, Finding, bad_data, did_you_mean, some
+from ..errors import ERROR, WARNING, ConfigError, DataError, Finding, bad_data, did_you_mean, some
 from .source import Source
 
 STEM = "{stem}"
@@ -18,14 +19,16 @@ _UNSUPPORTED_IMAGES = frozenset(".avif .cr2 .dcm .dng .exr .heic .heif .nef .nii
 
 def extension_of(path: str) -> str:
     """The last extension, in lower case, with its dot."""
-    return os.path.splitext(path)[1].lower()
+    dot = path.rfind(".")
+    return path[dot:].lower() if dot > path.rfind(os.sep) else ""
 
 
 def find_files(source: Source, pattern: str) -> list[str]:
     """The sorted files that a folder, a file or a glob stands for, without strays."""
     path = source.locate(pattern)
     if os.path.isdir(path):
-        return [os.path.join(path, name) for name in files.names_in(path)]
+        prefix = os.path.join(path, "")
+        return [prefix + name for name in files.names_in(path)]
     if os.path.exists(path):
         return [path]
     # Brackets are more often part of a name than a character class, so that reading comes first.
@@ -38,25 +41,33 @@ def find_files(source: Source, pattern: str) -> list[str]:
     return []
 
 
-def find_images(source: Source) -> tuple[list[str], list[Finding]]:
-    """The images under `images`, and a warning for each picture of a kind that cannot be read."""
-    pattern = source.required("images", "photos")
+def images_in(source: Source, pattern: str) -> tuple[list[str], list[Finding]]:
+    """The images under `pattern`, and a warning for each picture of a kind that cannot be read."""
     paths = find_files(source, pattern)
-    found = [path for path in paths if extension_of(path) in images.EXTENSIONS]
-    if not found:
-        saw = f" It holds {some([os.path.basename(path) for path in paths], 3)}." if paths else ""
-        raise source.error(
-            f"`images` finds no image at {source.locate(pattern)}.{saw} Correct `root` or `images`; "
-            "for images in subfolders, use a glob such as 'photos/**/*'."
-        )
     cause, fix = "This kind of image cannot be read, so it is left out.", "Convert it to PNG, JPEG or TIFF."
     skipped = [path for path in paths if extension_of(path) in _UNSUPPORTED_IMAGES]
+    found = [path for path in paths if extension_of(path) in images.EXTENSIONS]
     return found, [Finding(WARNING, "unsupported-image", path, cause, fix) for path in skipped]
 
 
-def choose(source: Source, paths: Sequence[str]) -> list[int]:
-    """The positions of the images that `list` and `fraction` keep."""
-    chosen: Iterable[int] = range(len(paths)) if source.list is None else _listed(source, source.list, paths)
+def find_images(source: Source) -> tuple[list[str], list[Finding]]:
+    """`images_in` the source's `images`, of which there must be some."""
+    pattern = source.required("images", "photos")
+    found, findings = images_in(source, pattern)
+    if not found:
+        others = [os.path.basename(path) for path in find_files(source, pattern)]
+        raise source.error(
+            f"`images` finds no image at {source.locate(pattern)}{f', only {some(others, 3)}' if others else ''}. "
+            "Correct `root` or `images`; for images in subfolders, use a glob such as 'photos/**/*'."
+        )
+    return found, findings
+
+
+def choose(source: Source, paths: Sequence[str], other_names: Sequence[str] = ()) -> list[int]:
+    """The positions of the images that `list` and `fraction` keep. A list may also use their `other_names`."""
+    chosen: Iterable[int] = (
+        range(len(paths)) if source.list is None else _listed(source, source.list, paths, other_names)
+    )
     if source.fraction is not None:
         low, high = source.fraction
         chosen = (index for index in chosen if low <= _place(files.stem_of(paths[index])) < high)
@@ -68,33 +79,52 @@ def _place(stem: str) -> float:
     return int.from_bytes(hashlib.sha256(os.fsencode(stem)).digest()[:6], "big") / (1 << 48)
 
 
-def _listed(source: Source, list_name: str, paths: Sequence[str]) -> set[int]:
-    list_path = source.locate(list_name)
-    by_name, by_stem = collections.defaultdict(list), collections.defaultdict(list)
-    for index, path in enumerate(paths):
-        by_name[os.path.basename(path)].append(index)
-        by_stem[files.stem_of(path)].append(index)
-    chosen, unknown = set(), []
-    for line in text.lines_of(text.read_text(list_path, source.encoding)):
-        entry = os.path.normpath(line.replace("\\", "/"))
-        name = os.path.basename(entry)
-        matches = by_name.get(name) or by_stem.get(name) or []
-        if len(matches) > 1:  # the line's folders may tell them apart
-            tail = os.sep + entry.lstrip(os.sep)
-            matches = [i for i in matches if paths[i].endswith(tail)] or matches
-        if len(matches) > 1:
-            raise DataError(_same_stem(paths[matches[0]], paths[matches[1]]))
-        chosen.update(matches)
+class ImageIndex:
+    """Finds images by the names that people and tools write for them."""
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        self._paths = paths
+        self._by_name: dict[str, list[int]] = collections.defaultdict(list)
+        self._by_stem: dict[str, list[int]] = collections.defaultdict(list)
+        for index, path in enumerate(paths):
+            name = path.rpartition(os.sep)[2]
+            self._by_name[name].append(index)
+            self._by_stem[name.rpartition(".")[0]].append(index)
+
+    def find(self, entry: str) -> int | None:
+        """The position of the image that a name, a stem or a path from any system stands for."""
+        entry = entry.replace("\\", "/")
+        name = entry.rpartition("/")[2]
+        matches = self._by_name.get(name) or self._by_stem.get(name)
         if not matches:
-            unknown.append(line)
+            return None
+        parts = [part for part in entry.split("/") if part not in ("", ".", "..")]
+        for depth in range(2, len(parts) + 1):  # its folders may tell them apart
+            if len(matches) > 1:
+                matches = [i for i in matches if self._paths[i].split(os.sep)[-depth:][0] == parts[-depth]] or matches
+        if len(matches) > 1:
+            raise DataError(_same_stem(self._paths[matches[0]], self._paths[matches[1]]))
+        return matches[0]
+
+    def hint(self, entry: str) -> str:
+        """A sentence that offers the nearest name."""
+        return did_you_mean(entry, itertools.islice(self._by_name, 5000))
+
+
+def _listed(source: Source, list_name: str, paths: Sequence[str], other_names: Sequence[str]) -> set[int]:
+    list_path, index = source.locate(list_name), ImageIndex(paths)
+    positions = {line: index.find(line) for line in text.lines_of(text.read_text(list_path, source.encoding))}
+    others = ImageIndex(other_names)
+    positions = {line: others.find(line) if position is None else position for line, position in positions.items()}
+    unknown = [line for line, position in positions.items() if position is None]
     if unknown:
         raise bad_data(
             "unknown-list-entry",
             list_path,
-            f"No image of the source is called {some(unknown)}.{did_you_mean(unknown[0], list(by_name)[:5000])}",
+            f"No image of the source is called {some(unknown)}.{index.hint(unknown[0])}",
             "Give one image name or stem a line, and remove those that are gone.",
         )
-    return chosen
+    return {position for position in positions.values() if position is not None}
 
 
 def _same_stem(first: str, second: str) -> Finding:
@@ -126,6 +156,11 @@ def templated_images(source: Source, templates: Sequence[str]) -> tuple[list[str
             f"`annotations` has no {STEM}, so all {len(found)} images would get the same masks. "
             f"Write it as a template, such as `annotations: {templates[0].rstrip('/')}/{STEM}.png`."
         )
+    return chosen_by_stem(source, found), findings
+
+
+def chosen_by_stem(source: Source, found: Sequence[str]) -> list[str]:
+    """The images that the split keeps, each of which its stem alone must identify."""
     chosen = [found[index] for index in choose(source, found)]
     by_stem = collections.defaultdict(list)
     for image in found:
@@ -133,7 +168,15 @@ def templated_images(source: Source, templates: Sequence[str]) -> tuple[list[str
     clashes = [by_stem[stem] for stem in dict.fromkeys(map(files.stem_of, chosen)) if len(by_stem[stem]) > 1]
     if clashes:
         raise DataError(*(_same_stem(*same[:2]) for same in clashes))
-    return chosen, findings
+    return chosen
+
+
+def nothing_found(source: Source, key: str, image: str, tried: str) -> ConfigError:
+    """The error for a template that fits no image."""
+    return source.error(
+        f"`{key}` finds no file for any image. For {image} it tried {tried}. "
+        f"Correct `root` or `{key}`; {STEM} stands for the image's name without its last extension."
+    )
 
 
 def paths_for(source: Source, key: str, template: str, chosen: Sequence[str]) -> list[str]:
@@ -141,8 +184,5 @@ def paths_for(source: Source, key: str, template: str, chosen: Sequence[str]) ->
     paths = [fill(source, template, image) for image in chosen]
     present = [existing(path) for path in paths]
     if paths and not any(present):
-        raise source.error(
-            f"`{key}` finds no file for any image. For {chosen[0]} it tried {paths[0]}. "
-            f"Correct `root` or `{key}`; {STEM} stands for the image's name without its last extension."
-        )
+        raise nothing_found(source, key, chosen[0], paths[0])
     return [found or path for found, path in zip(present, paths)]

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Mapping, Sequence
 
-import numpy as np
-
 from .. import images, limits
 from ..errors import ERROR, DataError, Finding, bad_data, some
 from ..instances import Instances, Patch
-from ..label_maps import LabelMap, connected_parts, whole_numbers
+from ..label_maps import connected_parts
 from ..labels import IGNORE_LABEL, is_background
 from ..recipes import Rendering, no_pixels
 from . import arrays, discovery, rasters
@@ -22,7 +20,6 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 KEYS = ("names", "background", "split_parts")
-_VOID_COLOUR = 0xE0E0C0
 
 
 def register(source: Source) -> Listing:
@@ -61,6 +58,10 @@ class LabelImage(Record):
         table = None if isinstance(source.names, str) else source.names
         return table, self._shares_names(), source.background, source.split_parts, source.encoding
 
+    def labels(self) -> Sequence[str]:
+        table = self._table() or {}
+        return [label for value, label in table.items() if value > 0 or not is_background(label)]
+
     def header(self) -> images.Header | None:
         return super().header() if self.checks_size else None
 
@@ -69,33 +70,29 @@ class LabelImage(Record):
 
     def stated_shape(self) -> tuple[int, int]:
         if not self._is_array():
-            return _shape_as_decoded(self.annotation)
+            return rasters.shape_of(self.annotation)
         with arrays.opened(self.annotation) as array:
             return self._layout(array.shape)[0]
 
     def label_pixels(self) -> tuple[NDArray[Any], int] | None:
-        if not self._is_array():
-            raster, background = self._keyed(rasters.read_labels(self.annotation))
-            return raster.pixels, background
-        with arrays.opened(self.annotation) as array:
-            if len(array.shape) != 2:
-                return None
-            raster, background = self._keyed(_raster_of(array, self.annotation))
-            return raster.pixels, background
+        if self._is_array():
+            with arrays.opened(self.annotation) as array:
+                if len(array.shape) != 2:
+                    return None
+        raster, background = self._keyed(rasters.read_labels(self.annotation))
+        return raster.pixels, background
 
     def render(self) -> Rendering:
         table = self._table()
-        if not self._is_array():
+        content = None
+        if self._is_array():
+            with arrays.opened(self.annotation) as array:
+                shape, planes_first = self._layout(array.shape)
+                self.frame(shape)
+                if len(array.shape) == 3:
+                    content = arrays.read_planes(array, planes_first, self.annotation)
+        if content is None:
             return self._render_raster(rasters.read_labels(self.annotation), table)
-        with arrays.opened(self.annotation) as array:
-            shape, planes_first = self._layout(array.shape)
-            self._check_size(shape)
-            if len(array.shape) == 2:
-                content: Raster | list[Patch | None] = _raster_of(array, self.annotation)
-            else:
-                content = arrays.read_planes(array, planes_first, self.annotation)
-        if isinstance(content, Raster):
-            return self._render_raster(content, table)
         patches = {plane + 1: patch for plane, patch in enumerate(content) if patch is not None}
         rendering = self._assemble(shape, patches, table, background=0, binary=False)
         if table is None:  # with names, an empty plane has been noted by its name
@@ -104,19 +101,10 @@ class LabelImage(Record):
         return rendering
 
     def _render_raster(self, raster: Raster, table: Mapping[int, str] | None) -> Rendering:
-        self._check_size(raster.pixels.shape)
+        self.frame(raster.pixels.shape[:2])
         raster, background = self._keyed(raster)
-        label_map = LabelMap(raster.pixels, background, self.annotation)
-        values: list[int] = label_map.values.tolist()
-        if len(values) + 1 >= 8 and 2 * np.count_nonzero(label_map.solid()) < len(values):
-            raise bad_data(
-                "smoothed-label-image",
-                self.annotation,
-                f"Most of its {len(values)} values never fill a 2x2 block: it was smoothed in a resize, or "
-                "drawn with soft edges, and the blended pixels would each become an instance.",
-                "Resize the original with nearest-neighbour sampling, or export it again.",
-            )
-        patches = dict(zip(values, label_map.patches()))
+        patches = rasters.patches_by_value(raster.pixels, background, self.annotation)
+        values = list(patches)
         white = 255 * rasters.GREY if raster.is_colour else 255
         binary = len(values) == 1 and (raster.is_one_bit or {values[0], background} == {0, white})
         if raster.is_colour and table is not None and not self._has_colour_names():
@@ -162,7 +150,7 @@ class LabelImage(Record):
         return Rendering(instances, notes, values, "" if is_background(zero_label) else zero_label)
 
     def _is_array(self) -> bool:
-        return discovery.extension_of(self.annotation) in arrays.EXTENSIONS
+        return arrays.is_array(self.annotation)
 
     def _shares_names(self) -> bool:
         """Whether all images have the same names, in which case a value may stand for a class."""
@@ -208,11 +196,6 @@ class LabelImage(Record):
         limits.check(height * width, limits.PIXELS, "pixels", self.annotation)
         return (height, width), planes_first
 
-    def _check_size(self, shape: Sequence[int]) -> None:
-        header = self.header()
-        if header is not None:
-            self.is_upright(header, (shape[0], shape[1]))
-
     def _by_labelme_index(
         self, patches: Mapping[int, Patch], table: Mapping[int, str]
     ) -> tuple[dict[int, Patch], dict[int, str]]:
@@ -235,7 +218,7 @@ class LabelImage(Record):
         self, raster: Raster, values: Sequence[int], table: Mapping[int, str] | None
     ) -> Mapping[int, str] | None:
         """labelme saves `__ignore__` as -1, which becomes 255 in a palette PNG."""
-        is_void = raster.palette is not None and 255 in values and raster.palette[255] == _VOID_COLOUR
+        is_void = raster.palette is not None and 255 in values and raster.palette[255] == rasters.VOID_COLOUR
         if table is not None:
             return {-1: IGNORE_LABEL, **({255: IGNORE_LABEL} if is_void and -1 in table else {}), **table}
         if (values and values[0] < 0) or (is_void and 254 not in values and len(values) > 1):
@@ -267,12 +250,3 @@ class LabelImage(Record):
             "Set `split_parts: true` to make each part an instance, or `split_parts: false` to keep them as one "
             "(in add_image, split_parts=True or False).",
         )
-
-
-def _raster_of(array: arrays.StoredArray, path: str) -> Raster:
-    return Raster(whole_numbers(array.read(), path), is_one_bit=array.dtype.kind == "b")
-
-
-def _shape_as_decoded(path: str) -> tuple[int, int]:
-    with images.opened(path) as image:
-        return images.header_of(image).shape(upright=image.format == "TIFF")

@@ -6,14 +6,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .. import images
+from .. import images, limits
 from ..errors import DataError, bad_data
-from ..label_maps import whole_numbers
+from ..instances import Patch
+from ..label_maps import LabelMap, whole_numbers
+from . import arrays
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 GREY = 0x010101  # a grey level times this is its colour
+VOID_COLOUR = 0xE0E0C0  # of index 255 in Pascal VOC's colour map
 
 
 class Raster(NamedTuple):
@@ -69,8 +72,38 @@ def is_lossy(image: Any, path: str) -> bool:
     return image.format in ("JPEG", "MPO") or "jpeg" in str(image.info.get("compression"))
 
 
+def shape_of(path: str) -> tuple[int, int]:
+    """The `(height, width)` that `read_labels` would give, without decoding."""
+    if arrays.is_array(path):
+        with arrays.opened(path) as array:
+            return array.shape[0], array.shape[1]
+    with images.opened(path) as image:
+        return images.header_of(image).shape(upright=image.format == "TIFF")  # Pillow turns those
+
+
+def patches_by_value(pixels: NDArray[Any], background: int, path: str) -> dict[int, Patch]:
+    """The pixels of each value of a label image, in ascending order."""
+    label_map = LabelMap(pixels, background, path)
+    count = len(label_map.values)
+    if count + 1 >= 8 and 2 * np.count_nonzero(label_map.solid()) < count:
+        raise bad_data(
+            "smoothed-label-image",
+            path,
+            f"Most of its {count} values never fill a 2x2 block: it was smoothed in a resize, or drawn with soft "
+            "edges, and the blended pixels would each become an instance.",
+            "Resize the original with nearest-neighbour sampling, or export it again.",
+        )
+    return dict(zip(label_map.values.tolist(), label_map.patches()))
+
+
 def read_labels(path: str) -> Raster:
-    """A label image, in which every value matters."""
+    """A label image or a 2-D array, in which every value matters."""
+    if arrays.is_array(path):
+        with arrays.opened(path) as array:
+            if len(array.shape) != 2:
+                raise _unusable(path, f"It has shape {array.shape}", "the labels")
+            limits.check(array.shape[0] * array.shape[1], limits.PIXELS, "pixels", path)
+            return Raster(whole_numbers(array.read(), path), is_one_bit=array.dtype.kind == "b")
     with images.opened(path) as image:
         if is_lossy(image, path):
             raise bad_data(

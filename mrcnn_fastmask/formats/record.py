@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import abc
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Mapping, NamedTuple, Sequence
 
 from .. import files, images
 from ..errors import Finding, bad_data, size_text
@@ -32,20 +31,42 @@ class Record(Recipe):
         return self.annotation
 
     @property
+    def id(self) -> object:
+        """The image's id in `image_info`."""
+        return files.stem_of(self.image)
+
+    @property
+    def table_digest(self) -> bytes | None:
+        """If the record holds its part of a file of many images, that file's digest when it was read."""
+        return None
+
+    @property
     def labels_path(self) -> str:
         """The file in which the labels were typed."""
         return self.annotation
 
-    @abc.abstractmethod
+    def inputs(self) -> Sequence[str]:
+        return (self.annotation,)
+
     def settings(self) -> object:
         """All that the masks depend on besides the input files and the photo's header, with a stable repr."""
+        return self.source.encoding
+
+    def labels(self) -> Sequence[str]:
+        """The labels that were typed for this image, found as cheaply as the format allows."""
+        return self.render().instances.labels
 
     def fingerprint(self) -> bytes:
-        described = (self.RENDERER, self.header(), self.source.orientation, self.settings())
+        described = (self.RENDERER, self.described_photo(), self.source.orientation, self.settings())
         return b"".join([ascii(described).encode(), *map(files.digest, self.inputs())])
 
     def identity(self) -> object:
-        return self.fingerprint(), self.source.aliases, self.source.ignore
+        table = None if self.table_digest is None else files.digest(self.annotation)
+        return self.fingerprint(), table, self.source.aliases, self.source.ignore
+
+    def described_photo(self) -> object:
+        """What the fingerprint holds of the photo."""
+        return self.header()
 
     def header(self) -> images.Header | None:
         """The photo's header, if the masks depend on it."""
@@ -55,22 +76,33 @@ class Record(Recipe):
         """The `(height, width)` that the annotation claims for the photo, if it claims one."""
         return None
 
-    def is_upright(self, header: images.Header, stated: tuple[int, int] | None) -> bool:
+    def is_upright(self, header: images.Header, stated: tuple[int, int] | None, path: str | None = None) -> bool:
         """Whether the masks are in the frame that viewers show, and not in the one that the file stores."""
         fitting = [upright for upright in (True, False) if stated in (None, header.shape(upright))]
         if stated is not None and not fitting:
             raise bad_data(
                 "size-mismatch",
-                self.annotation,
+                path or self.annotation,
                 f"The annotation is {size_text(stated)}, but {self.image} is {size_text(header.shape(True))}.",
                 "If one was resized, resize the other in the same way, or annotate the image again.",
             )
-        return fitting[0] if len(fitting) == 1 else self.source.orientation != "stored"
+        return fitting[0] if len(fitting) == 1 else (self.source.orientation or self.usual_frame()) == "upright"
 
-    def frame_is_upright(self) -> bool:
-        """`is_upright` for this record. The annotation is opened only if the photo is rotated."""
+    def usual_frame(self) -> str:
+        """The frame that the tool works in, for when nothing else decides."""
+        return "upright"
+
+    def photo(self) -> images.Photo:
+        """The photo in the frame of the masks. The annotation is opened only if the photo is rotated."""
         header = images.header(self.image)
-        return header.orientation == 1 or self.is_upright(header, self.stated_shape())
+        return images.Photo(self.image, header.orientation == 1 or self.is_upright(header, self.stated_shape()))
+
+    def frame(self, stated: tuple[int, int] | None, path: str | None = None) -> tuple[int, int]:
+        """The masks' `(height, width)`. A stated size that is not the photo's is blamed on `path` or the annotation."""
+        header = self.header()
+        if header is None:
+            return stated or (0, 0)
+        return header.shape(self.is_upright(header, stated, path))
 
     def for_users_image(self) -> Record:
         """The record to render when a subclass loads the photo itself, perhaps at another size."""
@@ -86,3 +118,4 @@ class Listing(NamedTuple):
 
     records: Sequence[Record]
     findings: Sequence[Finding] = ()
+    categories: Mapping[Any, str] = {}  # the file's own table of ids and names, in order, if it has one

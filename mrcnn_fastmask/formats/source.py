@@ -10,7 +10,7 @@ import os
 import re
 import reprlib
 from dataclasses import dataclass, field
-from typing import Any, Callable, Iterable, Mapping, Tuple, Union
+from typing import Any, Callable, Iterable, Mapping, NamedTuple, Tuple, Union
 
 from PIL import ImageColor
 
@@ -18,6 +18,14 @@ from ..errors import ConfigError, did_you_mean
 
 Colour = Tuple[int, int, int]
 PixelKey = Union[int, Colour]
+
+
+class Columns(NamedTuple):
+    """The headers of a CSV file. `shape` has one for an RLE, or four for xmin, ymin, xmax and ymax."""
+
+    image: str
+    label: str | None
+    shape: tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +48,23 @@ class Source:
     names: str | Mapping[PixelKey, str] | None = None
     background: PixelKey = 0
     split_parts: bool | None = None
+    class_images: str | None = None
+    class_attribute: str | None = None
+    columns: Columns | None = None
+    boxes_as_masks: bool = False
+    # Not keys: what the dataset that takes the source has already, for formats that need it to read a label.
+    dataset_classes: tuple[str, ...] = ()
+    dataset_labels: tuple[str, ...] = ()
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """The source's classes, or else the dataset's."""
+        return self.classes or self.dataset_classes
+
+    @property
+    def vocabulary(self) -> tuple[str, ...]:
+        """Every label that has a meaning."""
+        return (*self.class_names, *self.aliases, *self.ignore, *self.dataset_labels)
 
     def locate(self, path: str) -> str:
         """A path from one of the keys, made absolute."""
@@ -159,6 +184,17 @@ def _names_key(value: object) -> str | dict[PixelKey, str]:
     return table
 
 
+def _columns(value: Any) -> Columns:
+    keys = set(value) - {"class"} if isinstance(value, Mapping) else None
+    if keys in ({"image", "box"}, {"image", "rle"}):
+        shape = _names(value["box"]) if "box" in value else (as_text(value["rle"]),)
+        if len(shape) == (4 if "box" in value else 1):
+            return Columns(
+                as_text(value["image"]), None if is_unset(value.get("class")) else as_text(value["class"]), shape
+            )
+    raise ValueError("the headers of image, class, and either rle or box: [xmin, ymin, xmax, ymax]")
+
+
 PARSERS: dict[str, Callable[[Any], object]] = {
     "format": as_text,
     "source": as_text,
@@ -175,6 +211,10 @@ PARSERS: dict[str, Callable[[Any], object]] = {
     "names": _names_key,
     "background": _pixel_key,
     "split_parts": _flag,
+    "class_images": as_path,
+    "class_attribute": as_text,
+    "columns": _columns,
+    "boxes_as_masks": _flag,
 }
 
 

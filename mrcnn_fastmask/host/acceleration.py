@@ -97,12 +97,15 @@ class _Train:
                 stack.callback(feeds[-1].close)
                 return feeds[-1]
 
+            # The module is given back as Keras starts, so that a callback finds the host's own generator there.
+            names = stack.enter_context(contextlib.ExitStack())
             for factory in family.factories_of(self._model):
-                stack.enter_context(replaced(factory.namespace, factory.name, functools.partial(make_feed, factory)))
+                names.enter_context(replaced(factory.namespace, factory.name, functools.partial(make_feed, factory)))
             keras_model = self._model.keras_model
             for name in ("fit", "fit_generator"):
                 if hasattr(keras_model, name):
-                    stack.enter_context(replaced(vars(keras_model), name, _without_queue(getattr(keras_model, name))))
+                    fit = _without_queue(getattr(keras_model, name), names.close)
+                    stack.enter_context(replaced(vars(keras_model), name, fit))
             return self._train(*args, **kwargs)
 
     def _stream(self, request: Request, is_training: bool, plain_sources: Any) -> _Stream:
@@ -133,7 +136,7 @@ class _Train:
         return self._streams[key]
 
 
-def _without_queue(fit: Callable[..., Any]) -> Callable[..., Any]:
+def _without_queue(fit: Callable[..., Any], on_start: Callable[[], None]) -> Callable[..., Any]:
     """Keras's queue would reorder the batches, compute a hundred for nothing, and copy them between processes."""
     parameters = inspect.signature(fit).parameters
 
@@ -147,6 +150,7 @@ def _without_queue(fit: Callable[..., Any]) -> Callable[..., Any]:
             )
         if "workers" in parameters or "workers" in kwargs:
             kwargs.update(workers=0, use_multiprocessing=False)
+        on_start()
         return fit(*args, **kwargs)
 
     return in_this_thread

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import random
 from typing import TYPE_CHECKING, Any, Callable
 
 import numpy as np
@@ -47,8 +48,10 @@ def with_attributes(config: Any, **attributes: Any) -> Any:
     return clone
 
 
-def host_inputs(request: Request, config: Any, image_id: int, image: NDArray[Any], masks: Any, seed: int) -> list[Any]:
-    """The host's inputs for a batch of this one image, without augmentation.
+def host_inputs(
+    request: Request, config: Any, image_id: int, image: NDArray[Any], masks: Any, seed: int
+) -> tuple[list[Any], bool]:
+    """The host's inputs for a batch of this one image, and whether it drew random numbers, other than for a crop.
 
     Where its mini-mask step raises, as it does on recent scikit-image, the masks are full-size.
     """
@@ -69,7 +72,9 @@ def host_inputs(request: Request, config: Any, image_id: int, image: NDArray[Any
                 f"{request.factory} raised {type(error).__name__}: {error}. accelerate needs it to work once, to "
                 "check that both build the same batches; mend it, or feed the model with iter(fm.Batches(...))."
             ) from error
-    return [*batch[0], *batch[1]]
+        drew = np.random.random_sample() != np.random.RandomState(seed).random_sample()
+        drew |= config.IMAGE_RESIZE_MODE != "crop" and random.random() != random.Random(seed).random()
+    return [*batch[0], *batch[1]], drew
 
 
 def _or_full_size(minimize: Callable[..., Any]) -> Callable[..., Any]:

@@ -65,11 +65,13 @@ def _compare(
         RPN_TRAIN_ANCHORS_PER_IMAGE=settings.train_anchors if is_sampled else 2 * Anchors(settings).count,
     )
     try:
-        theirs = reference.host_inputs(request, config, image_id, image, masks, seed)
+        theirs, drew = reference.host_inputs(request, config, image_id, image, masks, seed)
     except reference.Skipped:
         if settings.mode != "crop":  # there, it may just have had no luck
             yield "the host skips it"
         return
+    if drew and not is_sampled:
+        yield "the host draws random numbers for it, so it augments in a way of its own"
     if len(theirs) != len(Inputs._fields):
         yield f"the host builds {len(theirs)} arrays and not {len(Inputs._fields)}"
         return
@@ -93,6 +95,7 @@ def differences(
             yield f"{name} has shape {host.shape} in the host and {feed.shape} here"
             continue
         host, feed = host[0], feed[0]
+        host = host != 0 if name == "gt_masks" else host  # Keras casts a user's 0/255 masks to bool
         if name == "images":
             wrong = _wrong_pixels(host, feed, placed)
         elif name == "gt_masks" and settings.mini_mask_shape:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from .overlay import Blended, Overlay
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+_IMAGE_ONLY_STEPS = ("Lambda", "SelectiveChannelTransform")  # they apply anything at all to the image alone
 _USE_A_FUNCTION = "Remove it, or write the step as a function f(image, masks, rng) that moves both."
 
 
@@ -74,11 +76,15 @@ def _refuse_unsafe_steps(augmenter: Augmenter, library: str, channels: int) -> N
     for step in augmenter.steps(augmenter.pipeline):
         kind = type(step)
         is_pillike_affine = kind.__module__.endswith("pillike") and kind.__name__ == "Affine"
-        if kind.__module__.startswith(library) and kind.__name__ != "Lambda" and not is_pillike_affine:
+        if kind.__module__.startswith(library) and kind.__name__ not in _IMAGE_ONLY_STEPS and not is_pillike_affine:
             continue
+        certain = copy.copy(step)
+        if isinstance(getattr(step, "p", None), (int, float)):
+            certain.p = 1.0
         for seed in range(8):
-            if not _moves_both(type(augmenter)(step), channels, seed):
-                raise ConfigError(f"{kind.__name__} moves the image and not its masks. {_USE_A_FUNCTION}")
+            if not _moves_both(type(augmenter)(certain), channels, seed):
+                name = "pillike.Affine, which RandAugment also uses," if is_pillike_affine else kind.__name__
+                raise ConfigError(f"{name} moves the image and not its masks. {_USE_A_FUNCTION}")
 
 
 def _moves_both(step: Augmenter, channels: int, seed: int) -> bool:

@@ -58,6 +58,7 @@ class Imgaug(Augmenter):
                 mode = str(step.pad_mode.draw_sample(random_state=step.random_state))
                 step.pad_mode = self._library.parameters.Deterministic(mode)
                 step._pad_mode_segmentation_maps = mode if mode in self._COPYING_PAD_MODES else "constant"
+                step._pad_mode_heatmaps = step._pad_mode_segmentation_maps  # PadToFixedSize uses this one for both
         maps = self._library.SegmentationMapsOnImage(labels, shape=image.shape)
         image, maps = pipeline(image=image, segmentation_maps=maps)
         return image, maps.arr[:, :, 0]

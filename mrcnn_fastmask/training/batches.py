@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import logging
 import operator
+import os
 from typing import TYPE_CHECKING, Any, Generator, Iterable
 
 import numpy as np
@@ -70,8 +72,7 @@ class Batches:
         thread_safe: bool = False,
     ) -> None:
         check_options(seed, shard, workers, balance)
-        if getattr(dataset, "num_images", None) != len(dataset.image_info):
-            raise ConfigError(f"The {type(dataset).__name__} is not prepared. Call prepare() after adding images.")
+        access.demand_prepared(dataset)
         self._settings = read_settings(config)
         errors = list(access.setup_errors(dataset, config))
         if errors:
@@ -119,7 +120,7 @@ class Batches:
 
     def from_index(self, start: int) -> Generator[Batch, None, None]:
         """`batches[start]`, `batches[start + 1]` and so on, computed ahead. Closing it stops the threads."""
-        return prefetch.in_order(self.__getitem__, itertools.count(start), self.workers)
+        return _in_process(os.getpid(), prefetch.in_order(self.__getitem__, itertools.count(start), self.workers))
 
     def _sample_at(self, position: int, rng: np.random.Generator) -> Sample:
         for later in range(2 * self._order.pass_length):
@@ -133,7 +134,8 @@ class Batches:
     def _load(self, image_id: int, rng: np.random.Generator) -> Sample | None:
         # In the host's order, and in one turn: some datasets make the masks as they make the image.
         with self._reader.one_turn(), self._images.running():
-            image, instances = self._images.load(image_id), self._reader.instances(image_id)
+            image = self._images.load(image_id)
+            instances = self._reader.instances(image_id, after_image=not self._images.is_cached)
         access.check_sizes(self.dataset, image_id, image.original_shape, instances)
         return samples.place(image_id, image, instances, self._settings, lambda most: int(rng.integers(most + 1)))
 
@@ -153,6 +155,14 @@ class Batches:
         if image_id not in self._warned:
             self._warned.add(image_id)
             log.warning("%s %s.", access.name_of(self.dataset, image_id), what)
+
+
+def _in_process(pid: int, batches: Generator[Batch, None, None]) -> Generator[Batch, None, None]:
+    """Forked copies of an iterator would all give the same batches, or wait for threads that they do not have."""
+    with contextlib.closing(batches):
+        while os.getpid() == pid:
+            yield next(batches)
+    raise ConfigError("iter(batches) has threads of its own. Pass workers=0 and use_multiprocessing=False to Keras.")
 
 
 def check_options(seed: Any = None, shard: Any = (0, 1), workers: Any = None, balance: Any = False) -> None:

@@ -76,6 +76,11 @@ class ScaledImages:
                 reader.owner, self._encoded, reader.image_inputs, self._store, "load_image", self._scaling
             )
 
+    @property
+    def is_cached(self) -> bool:
+        """Whether `load` may pass `load_image` over."""
+        return self._store is not None
+
     def running(self) -> Any:
         """Around any of the user's code. See `UserMemo.running`."""
         return contextlib.nullcontext() if self._memo is None else self._memo.running()

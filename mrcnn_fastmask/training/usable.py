@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .. import access, parallel
 from ..errors import ConfigError, DataError, Finding, bad_data, size_text, some
@@ -32,7 +32,6 @@ def find_usable(reader: access.Reader, settings: Settings) -> Usable:
     """Load every image's masks once. Raises one error that lists the bad images."""
     dataset = reader.dataset
     all_ids = [int(image_id) for image_id in dataset.image_ids]
-    _check_sources(dataset, all_ids)
     reader.fill_cache()
     image_ids, classes, skipped = [], [], []
     errors: list[Finding] = []
@@ -71,13 +70,3 @@ def find_usable(reader: access.Reader, settings: Settings) -> Usable:
             'Use "square" or "crop", or a batch size of 1.'
         )
     return Usable(image_ids, classes, next(iter(shapes)) if len(shapes) == 1 else None)
-
-
-def _check_sources(dataset: Any, image_ids: list[int]) -> None:
-    for image_id in image_ids:
-        source = dataset.image_info[image_id]["source"]
-        if source not in dataset.source_class_ids:
-            raise ConfigError(
-                f"{access.name_of(dataset, image_id)}: Its source, {source!r}, has no classes; those that have are "
-                f"{some(list(filter(None, dataset.source_class_ids)))}. Use one name in add_class and add_image."
-            )

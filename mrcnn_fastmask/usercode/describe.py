@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 import argparse
+import array
 import collections
+import contextlib
+import datetime
 import enum
 import functools
 import hashlib
+import numbers
 import os
 import re
 import sys
 import sysconfig
 import types
 from typing import Any, Iterable
+from xml.etree import ElementTree
 
 import numpy as np
 
 _SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes, range, slice, type(...)})
 _PLAIN_HOLDERS = (types.SimpleNamespace, argparse.Namespace)
+_SELF_DESCRIBING = (numbers.Number, datetime.date, datetime.timedelta, bytearray, array.array)
 _PACKAGE = __name__.partition(".")[0]
 
 
@@ -37,17 +43,20 @@ class Description:
     Attributes:
         cost: Roughly how many bytes it took.
         is_mutable: Whether the value can change while it stays the same object.
+        remembers: Whether it holds a function that caches its results.
         code: The functions, classes and modules met inside. What those name is not in the digest.
     """
 
     def __init__(self, value: object, owner: object = None) -> None:
         self.cost = 0
         self.is_mutable = False
+        self.remembers = False
         self.code: list[Any] = []
         self._hasher = hashlib.sha256()
         self._owner = owner
         self._met: dict[int, tuple[int, object]] = {id(owner): (0, owner)}
-        self._add(value)
+        with contextlib.suppress(RecursionError):  # a long chain of objects is described as far as it can be
+            self._add(value)
         self.digest = self._hasher.digest()
 
     def _write(self, tag: str, data: bytes = b"") -> None:
@@ -101,14 +110,17 @@ class Description:
             self._add_all("partial", (value.func, value.args, value.keywords))
         elif isinstance(value, property):
             self._add(value.fget)
+        elif kind.__name__ == "cached_property":
+            self._add(value.func)
         elif isinstance(value, (staticmethod, classmethod, types.MethodType)):
             self._add_all("method", (value.__func__, getattr(value, "__self__", None)))
         elif callable(value) and hasattr(value, "__wrapped__"):  # such as lru_cache
+            self.remembers |= hasattr(value, "cache_info")
             self._add(value.__wrapped__)
         elif not self._add_container(value):
             # A handle: all that can be told is its kind, and perhaps the file behind it.
             names = (getattr(kind, name, None) and _text_attribute(value, name) for name in ("name", "filename"))
-            self._add_all("opaque", (kind.__name__, *names))
+            self._add_all("opaque", (kind.__name__, *names, repr(value) if isinstance(value, _SELF_DESCRIBING) else ""))
 
     def _add_container(self, value: Any) -> bool:
         kind = type(value)
@@ -121,11 +133,15 @@ class Description:
             self._add_all("mapped", (value.filename, value.offset, value.shape))
         elif isinstance(value, np.ndarray):
             self._add_all("array", (value.dtype, value.shape))
-            self._add_all("objects", value.flat) if value.dtype.hasobject else self._write("", value.tobytes())
+            self._add(list(value.flat) if value.dtype.hasobject else hashlib.sha256(value.tobytes()).digest())
+            self.cost += value.nbytes // 16  # hashing is that much quicker than walking
         elif kind.__module__.startswith("pandas.") and hasattr(value, "to_numpy"):
             self._add_all("table", (value.to_numpy(), [list(axis) for axis in getattr(value, "axes", ())]))
-        elif hasattr(value, "__dict__") and (isinstance(value, _PLAIN_HOLDERS) or _is_plain_class(kind)):
-            self._add_all("object", (kind, vars(value)))
+        elif isinstance(value, ElementTree.Element):
+            self._add_all("xml", (value.tag, value.attrib, value.text, *value))
+        elif isinstance(value, _PLAIN_HOLDERS) or _is_plain_class(kind):
+            slots = [getattr(value, name, None) for base in kind.__mro__ for name in vars(base).get("__slots__", ())]
+            self._add_all("object", (kind, getattr(value, "__dict__", None), *slots))
         else:
             return False
         self.is_mutable = True

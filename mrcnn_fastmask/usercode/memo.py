@@ -5,10 +5,12 @@ from __future__ import annotations
 import collections
 import contextlib
 import logging
+import math
 import os
 import random
 import shutil
 import tempfile
+import time
 import weakref
 from typing import Any, Callable, Iterable, Iterator
 
@@ -66,11 +68,15 @@ class UserMemo:
     ) -> None:
         self.store = store
         self.probed: set[int] = set()  # images that the check stored, and that nobody has reported yet
-        self.owner, self._compute, self._inputs = owner, compute, inputs
+        self.owner, self._function, self._inputs = owner, compute, inputs
         self._what, self._version = what, Description(version).digest
         self._state = CodeState(owner)
         self._prefix: bytes | None = None
         self._twins: dict[int, int] = {}
+        self._notes: set[str] = set()  # keys under which the code keeps things in image_info
+        self._first_seen: dict[str, files.Signature] = {}
+        self._first_run = math.inf
+        self._run_token = os.urandom(8)
         self._must_not_differ = False
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -100,15 +106,16 @@ class UserMemo:
 
     def fingerprint(self, image_id: int) -> bytes:
         """Of all that the result for one image is known to depend on."""
-        image_part = self._image_part(image_id)
         with locks.of(self.owner):
             self.look()
             if self._prefix is None:
+                self.files_of(image_id)  # with an input missing, there is no point in running the code
                 if self._must_not_differ:
                     raise CannotShip("the dataset's module has other values in a worker than here")
-                self._twins = _twins(Description(info, self.owner).digest for info in self.owner.image_info)
+                self._twins = _twins(map(self._entry_digest, self.owner.image_info))
                 self._prefix = self._survey(image_id)
-            return self._prefix + self._twin_part(image_id) + image_part
+            prefix = self._prefix
+        return prefix + self._twin_part(image_id) + self._image_part(image_id)
 
     def compute(self, image_id: int) -> bytes:
         """Run the user's code."""
@@ -121,15 +128,35 @@ class UserMemo:
             self._prefix = None
 
     def _image_part(self, image_id: int) -> bytes:
-        info = self.owner.image_info[image_id]
-        parts: list[object] = [Description(info, self.owner).digest]
+        info, inputs = self.owner.image_info[image_id], self.files_of(image_id)
+        parts: list[object] = [self._entry_digest(info)]
         parts += [value.identity() for value in info.values() if isinstance(value, Recipe)]
-        parts += [(name, files.digest(path)) for name, path in self.files_of(image_id)]
+        parts += [(name, files.digest(path)) for name, path in inputs]
+        # Code that keeps what it has read may go on using a file's old content. What it makes of a file that was
+        # saved since must not be found by a later run.
+        newer = [path for _, path in inputs if self._is_newer_than_memory(path)]
+        if newer and (self._state.remembers or self._notes):
+            parts.append(self._run_token)
         path = str(info.get("path"))
         if os.path.splitext(path)[1].lower() in images.EXTENSIONS:
             with contextlib.suppress(DataError):  # code often reads the photo only for its size
                 parts.append(images.header(path))
         return ascii(parts).encode()
+
+    def _entry_digest(self, info: dict[str, Any]) -> bytes:
+        return Description({key: info[key] for key in info if key not in self._notes}, self.owner).digest
+
+    def _is_newer_than_memory(self, path: str) -> bool:
+        stamp = files.signature(path)
+        return self._first_seen.setdefault(path, stamp) != stamp or stamp[1] > self._first_run
+
+    def _compute(self, image_id: int) -> bytes:
+        self._first_run = min(self._first_run, time.time_ns())
+        keys = set(self.owner.image_info[image_id])
+        try:
+            return self._function(image_id)
+        finally:
+            self._notes |= self.owner.image_info[image_id].keys() - keys
 
     def _twin_part(self, image_id: int) -> bytes:
         return b"%d" % self._twins.get(image_id, 0)

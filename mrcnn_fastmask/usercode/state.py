@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import dis
 import hashlib
+import numbers
+import time
 import types
-from typing import Any, Iterator, Mapping
+from typing import Any, Iterator, Mapping, NamedTuple
 
 from .describe import Description, is_library
 
@@ -13,26 +15,46 @@ from .describe import Description, is_library
 _DERIVED = frozenset(
     ["image_info", "num_images", "_image_ids", "image_from_source_map", "sources", "source_class_ids", "_fastmask"]
 )
-_CHEAP = 4096  # a mutable value that costs no more than this to describe is described at every look
+_CHEAP = 1 << 17  # a mutable value that costs no more than this to describe is described at every look
+_PATIENCE = 100  # a larger one is, once this many times the time that it takes has passed
 _ABSENT = object()
+
+
+class _Slot(NamedTuple):
+    """A watched name, as it was last seen. `digest` is set if it is to be described at every look."""
+
+    namespace: Mapping[str, Any]
+    key: str
+    value: object
+    length: int
+    digest: bytes | None
+
+    def is_rebound(self) -> bool:
+        return self.namespace.get(self.key, _ABSENT) is not self.value
 
 
 class CodeState:
     """A digest that follows changes to `owner`, except those that its own code makes as it runs.
 
     A counter, a memo or a handle opened on first use says nothing about the masks. Whatever changes between
-    `look` and `absorb` is taken to be one of those, and is not watched again.
+    `look` and `absorb` is taken to be one of those, until something else is assigned to it from outside.
+
+    Attributes:
+        remembers: Whether the code keeps more than a number from call to call, and so may outlast a file's edit.
     """
 
     def __init__(self, owner: object) -> None:
+        self.remembers = False
         self._owner = owner
         self._digests: dict[str, bytes] = {}
         self._volatile: set[str] = set()
-        self._slots: dict[str, tuple[Mapping[str, Any], str, object, int, bytes | None]] = {}
+        self._slots: dict[str, _Slot] = {}
+        self._kept: dict[str, _Slot] = {}  # the volatile ones that are more than a number
         self._attributes: set[str] | None = None
+        self._next_scan = 0.0
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_slots": {}, "_attributes": None}
+        return {**vars(self), "_slots": {}, "_kept": {}, "_attributes": None}
 
     def digest(self) -> bytes:
         """Of everything watched, as of the last `look`."""
@@ -41,37 +63,39 @@ class CodeState:
     def look(self, thorough: bool = False) -> bool:
         """Bring the digest up to date, and say whether it changed.
 
-        Only a thorough look sees an edit inside a large container that keeps its length.
+        Only a thorough look is sure to see at once an edit inside a large container that keeps its length.
         """
-        if not thorough and self._seems_unchanged():
+        assigned = {name for name, slot in self._kept.items() if slot.is_rebound()}
+        if not (thorough or assigned or time.monotonic() > self._next_scan) and self._seems_unchanged():
             return False
+        self._volatile -= assigned
         frozen = {name: digest for name, digest in self._digests.items() if name in self._volatile}
         before, self._digests = self._digests, {**self._scan(), **frozen}
         return before != self._digests
 
     def absorb(self, forget: bool = False) -> None:
         """Call after the user's code has run. With `forget`, what it changed leaves the digest too."""
-        if forget or not self._seems_unchanged():
+        if forget or not self._seems_unchanged() or any(slot.is_rebound() for slot in self._kept.values()):
             now = self._scan()
-            self._volatile |= {name for name in {*now, *self._digests} if now.get(name) != self._digests.get(name)}
-            self._slots = {name: slot for name, slot in self._slots.items() if name not in self._volatile}
+            changed = {name for name in {*now, *self._digests} if now.get(name) != self._digests.get(name)}
+            if not changed <= self._volatile:
+                self._volatile |= changed
+                self._scan()
         if forget:
             self._digests = {name: digest for name, digest in self._digests.items() if name not in self._volatile}
 
     def _seems_unchanged(self) -> bool:
-        if vars(self._owner).keys() != self._attributes:
-            return False
-        for namespace, key, value, length, digest in self._slots.values():
-            if namespace.get(key, _ABSENT) is not value or (length >= 0 and _length(value) != length):
-                return False
-            if digest is not None and Description(value, self._owner).digest != digest:
-                return False
-        return True
+        return vars(self._owner).keys() == self._attributes and not any(
+            slot.is_rebound()
+            or _length(slot.value) != slot.length
+            or (slot.digest is not None and Description(slot.value, self._owner).digest != slot.digest)
+            for slot in self._slots.values()
+        )
 
     def _scan(self) -> dict[str, bytes]:
-        owner = self._owner
+        owner, started = self._owner, time.monotonic()
         self._attributes = set(vars(owner))
-        self._slots = {}
+        self._slots, self._kept = {}, {}
         digests = {}
         own_modules = {kind.__module__ for kind in type(owner).__mro__ if _is_users_dataset(kind)}
         todo = [("self", vars(owner), key) for key in vars(owner) if key not in _DERIVED]
@@ -79,19 +103,24 @@ class CodeState:
         seen: set[int] = {id(type(owner))}
         for scope, namespace, key in todo:  # it grows on the way
             name = f"{scope}.{key}"
-            while name in self._slots and self._slots[name][2] is not namespace[key]:
+            while name in self._slots and self._slots[name].value is not namespace[key]:
                 name += "'"  # two lambdas, say
+            value = namespace[key]
+            if name in self._volatile and not isinstance(value, numbers.Number):
+                self._kept[name] = _Slot(namespace, key, value, -1, None)
             if name in self._slots or name in self._volatile:
                 continue
-            value = namespace[key]
             described = Description(value, owner)
             digests[name] = described.digest
             is_cheap = described.is_mutable and described.cost <= _CHEAP
-            self._slots[name] = (namespace, key, value, _length(value), described.digest if is_cheap else None)
+            self.remembers |= described.remembers
+            self._slots[name] = _Slot(namespace, key, value, _length(value), described.digest if is_cheap else None)
             for code in described.code:
                 if id(code) not in seen:
                     seen.add(id(code))
                     todo += _members(code, own_modules)
+        self.remembers |= bool(self._kept)
+        self._next_scan = started + max(1, _PATIENCE * (time.monotonic() - started))
         return digests
 
 

@@ -22,6 +22,8 @@ def compare(old: Any, new: Any, limit: int | None = 20) -> Report:
     """
     if limit is not None and limit < 1:
         raise ConfigError(f"`limit` is {limit}, so nothing would be compared. Give 1 or more, or None for all.")
+    access.demand_prepared(old)
+    access.demand_prepared(new)
     findings = []
     old_names, new_names = list(old.class_names), list(new.class_names)
     if old_names != new_names:
@@ -32,10 +34,11 @@ def compare(old: Any, new: Any, limit: int | None = 20) -> Report:
     if limit is not None and len(pairs) > limit:
         pairs = [pairs[index] for index in np.linspace(0, len(pairs) - 1, limit).round().astype(int)]
     areas = []
+    old_reader, new_reader = access.reader_of(old), access.reader_of(new)
     for old_id, new_id in pairs:
         areas.append(np.zeros(0, np.int64))
         try:
-            before, after = access.instances_of(old, old_id), access.instances_of(new, new_id)
+            before, after = old_reader.instances(old_id), new_reader.instances(new_id)
             areas[-1] = after.areas.copy()
             changes = [
                 *_mask_changes(before, after, old_names, new_names),

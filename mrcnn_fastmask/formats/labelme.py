@@ -1,0 +1,189 @@
+"""`labelme`: a JSON file for each image, which may hold the image too."""
+
+from __future__ import annotations
+
+import base64
+import collections
+import functools
+import os
+import re
+from typing import Any, NamedTuple, Sequence
+
+from .. import files, images, text
+from ..errors import INFO, WARNING, DataError, Finding, bad_data
+from ..extras import version_of
+from . import discovery, tables
+from .drawn import Annotation, Drawn, Shape, label_text, parsing, stated_size
+from .labelme_shapes import Canvas
+from .record import Listing
+from .source import Source
+
+KEYS = ()
+
+
+class _Summary(NamedTuple):
+    """All of a file but its shapes and its image."""
+
+    image_path: str
+    embeds_image: bool
+    stated: tuple[int, int] | None
+    usual_frame: str
+
+
+def _document(path: str, encoding: str | None) -> dict[str, Any]:
+    document: dict[str, Any] = text.read_json(path, encoding)
+    tables.demand_kind(document, "labelme", path)
+    return document
+
+
+@files.remembered
+def _summary_of(path: str, encoding: str | None) -> _Summary:
+    document = _document(path, encoding)
+    with parsing(path):
+        version = [int(number) for number in re.findall(r"[0-9]{1,9}", str(document.get("version") or ""))]
+        return _Summary(
+            str(document.get("imagePath") or "").replace("\\", "/"),
+            bool(document.get("imageData")),
+            stated_size(document.get("imageHeight"), document.get("imageWidth")),
+            "upright" if version >= [3, 7] else "stored",
+        )
+
+
+def register(source: Source) -> Listing:
+    """The source's records."""
+    pattern = source.required("annotations", "labels")
+    paths = [path for path in discovery.find_files(source, pattern) if discovery.extension_of(path) == ".json"]
+    if not paths:
+        raise source.error(f"`annotations` finds no JSON file at {source.locate(pattern)}. Correct it or `root`.")
+    finder = _Finder(source)
+    records, errors = [], []
+    for path in paths:
+        try:
+            records.append(LabelmeFile(source, finder.image_for(path, _summary_of(path, source.encoding)), path))
+        except DataError as error:  # it comes up again when this file is loaded, and the others go on
+            errors.append(error)
+            records.append(LabelmeFile(source, os.path.splitext(path)[0] + ".jpg", path, error.findings))
+    if len(errors) == len(paths):
+        raise errors[0]
+    records.sort(key=lambda record: record.image)
+    findings = finder.findings + finder.unannotated({record.image for record in records}, source.locate(pattern))
+    # A list may name the JSON files, whose stems stay right when imagePath does not.
+    chosen = discovery.choose(source, [record.image for record in records], [record.annotation for record in records])
+    return Listing([records[position] for position in chosen], findings)
+
+
+class _Finder:
+    """imagePath is relative to the JSON file and often stale, so it is also tried under `images` or beside it."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self.findings: list[Finding] = []
+        self._folders: dict[str, tuple[list[str], discovery.ImageIndex]] = {}
+        if source.images is not None:
+            discovery.find_images(source)
+
+    def _look_up(self, folder: str, name: str) -> str | None:
+        pattern = self._source.images or folder
+        if pattern not in self._folders:
+            found, findings = discovery.images_in(self._source, pattern)
+            self._folders[pattern] = found, discovery.ImageIndex(found)
+            self.findings += findings
+        found, index = self._folders[pattern]
+        position = index.find(name)
+        return None if position is None else found[position]
+
+    def image_for(self, path: str, summary: _Summary) -> str:
+        folder, stem = os.path.dirname(path), files.stem_of(path)
+        stated = os.path.normpath(os.path.join(folder, summary.image_path or f"{stem}.jpg"))
+        exists = os.path.isfile(stated)
+        named = self._look_up(folder, summary.image_path)
+        named = (named or (stated if exists else None)) if self._source.images else (stated if exists else named)
+        if named is None:
+            cause = f"Its imagePath, {summary.image_path!r}, leads to no file."
+            fix = "Nothing is needed if it holds the image, or if one has its name."
+            self.findings.append(Finding(INFO, "stale-image-path", path, cause, fix))
+        if summary.embeds_image:
+            return named or stated
+        namesake = None if named and files.stem_of(named) == stem else self._look_up(folder, stem)
+        if named and namesake:
+            cause = f"Its imagePath leads to {named}, but its own name to {namesake}."
+            raise bad_data("ambiguous-image", path, cause, "Correct imagePath, or rename the JSON file.")
+        return named or namesake or stated
+
+    def unannotated(self, used: set[str], annotations: str) -> list[Finding]:
+        stems = set(map(files.stem_of, used))
+        found = (image for paths, _ in self._folders.values() for image in paths)
+        return tables.unannotated([image for image in found if files.stem_of(image) not in stems], annotations)
+
+
+class LabelmeFile(Drawn):
+    """One JSON file. Its imageData is what was annotated, so that comes before any file."""
+
+    __slots__ = ("_errors",)
+    RENDERER = "labelme 1"
+
+    def __init__(self, source: Source, image: str, annotation: str, errors: Sequence[Finding] = ()) -> None:
+        super().__init__(source, image, annotation)
+        self._errors = errors
+
+    @property
+    def id(self) -> object:
+        return files.stem_of(self.annotation)
+
+    def _summary(self) -> _Summary:
+        if self._errors:  # which image it belongs to was never settled
+            raise DataError(*self._errors)
+        return _summary_of(self.annotation, self.source.encoding)
+
+    def settings(self) -> object:
+        return self.source.encoding, version_of("PIL")
+
+    def described_photo(self) -> object:
+        return None if self._summary().embeds_image else self.header()  # else the file's digest covers it
+
+    def header(self) -> images.Header:
+        if not self._summary().embeds_image:
+            return images.header(self.image)
+        return _embedded_header(self.annotation, self.source.encoding)
+
+    def stated_shape(self) -> tuple[int, int] | None:
+        return self._summary().stated
+
+    def usual_frame(self) -> str:
+        return self._summary().usual_frame
+
+    def photo(self) -> images.Photo:
+        if not self._summary().embeds_image:
+            return super().photo()
+        upright = self.is_upright(self.header(), self.stated_shape())
+        return images.Photo(
+            self.annotation, upright, functools.partial(_embedded, self.annotation, self.source.encoding)
+        )
+
+    def read(self) -> Annotation:
+        stated, canvas = self.stated_shape(), Canvas(self.annotation)
+        groups: dict[tuple[str, object], list[Any]] = collections.defaultdict(list)
+        notes = {}
+        for index, shape in enumerate(_document(self.annotation, self.source.encoding)["shapes"] or ()):
+            group = shape.get("group_id")
+            if isinstance(group, str) and group.lower() in ("null", "none", ""):
+                cause = f"A group_id is the text {group!r}. It is read as no group, where labelme would join them."
+                notes[group], group = Finding(WARNING, "text-group-id", "", cause, "Write null, without quotes."), None
+            groups[label_text(shape["label"]), index if group is None else str(group)].append(shape)
+        found = []
+        for (label, _), members in groups.items():
+            parts = list(filter(None, map(canvas.part, members)))
+            found.append(Shape(label, parts, skipped="a shape with too few points" * (len(parts) < len(members))))
+        return Annotation(found, stated, list(notes.values()))
+
+
+def _embedded(path: str, encoding: str | None) -> bytes:
+    document = _document(path, encoding)
+    with parsing(path, "imageData: "):
+        return base64.b64decode(document["imageData"].rpartition(",")[2])  # web tools write a data: URL
+
+
+@files.remembered
+def _embedded_header(path: str, encoding: str | None) -> images.Header:
+    with images.opened(path, _embedded(path, encoding)) as image:
+        return images.header_of(image)

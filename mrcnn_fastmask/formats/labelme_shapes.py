@@ -1,0 +1,73 @@
+"""labelme's shapes, drawn by Pillow as labelme has it draw them."""
+
+from __future__ import annotations
+
+import base64
+import functools
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from .. import images
+from ..instances import Patch, tight
+from .drawn import Malformed, Part, points
+from .shapes import window
+
+if TYPE_CHECKING:
+    from .drawn import Points
+
+_LINE_WIDTH, _POINT_RADIUS = 10, 5
+# The fewest points of each type. `rotation` is X-AnyLabeling's oriented rectangle.
+_TYPES = {"polygon": 3, "oriented_rectangle": 3, "rotation": 3, "rectangle": 2, "circle": 2, "line": 2}
+_TYPES.update(linestrip=2, point=1, mask=1)
+
+
+class Canvas:
+    """One image-sized surface for all of a file's shapes, of which only a shape's box is read and wiped.
+
+    Moving a polygon into a surface of its own would change how Pillow rounds it.
+    """
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._surface: Image.Image | None = None
+
+    def part(self, shape: dict[str, Any]) -> Part | None:
+        """None if the shape has too few points to have an area."""
+        kind, outline = shape.get("shape_type") or "polygon", points(shape["points"])
+        if kind not in _TYPES:
+            raise Malformed(f"The shape {shape['label']!r} has the type {kind!r}, which is none of labelme's")
+        if len(outline) < _TYPES[kind]:
+            return None
+        if kind == "mask":
+            return Part(functools.partial(self._paste, shape["mask"], outline), outline)
+        return Part(functools.partial(self._draw, kind, outline), outline)
+
+    def _draw(self, kind: str, outline: Points, shape_hw: tuple[int, int]) -> Patch | None:
+        surface = self._surface = self._surface or Image.new("L", shape_hw[::-1])
+        pen, low, high = ImageDraw.Draw(surface), outline.min(axis=0), outline.max(axis=0)
+        if kind in ("circle", "point"):
+            radius = _POINT_RADIUS if kind == "point" else np.sqrt(((outline[1] - outline[0]) ** 2).sum())
+            low, high = outline[0] - radius, outline[0] + radius
+            pen.ellipse([*low.tolist(), *high.tolist()], fill=1, outline=1)
+        elif kind == "rectangle":
+            pen.rectangle([*low.tolist(), *high.tolist()], fill=1, outline=1)
+        elif kind in ("line", "linestrip"):
+            pen.line(list(map(tuple, outline.tolist())), fill=1, width=_LINE_WIDTH)
+        else:
+            pen.polygon(outline.ravel().tolist(), fill=1, outline=1)
+        margin = _LINE_WIDTH if kind.startswith("line") else 2
+        y1, x1, y2, x2 = window(low - margin, high + margin, shape_hw)
+        if y2 <= y1 or x2 <= x1:
+            return None
+        pixels = np.asarray(surface.crop((x1, y1, x2, y2)))
+        surface.paste(0, (x1, y1, x2, y2))
+        return tight(pixels.view(bool), y1, x1)
+
+    def _paste(self, encoded: str, outline: Points, shape_hw: tuple[int, int]) -> Patch | None:
+        with images.opened(self._path, base64.b64decode(encoded)) as image:
+            pixels = np.asarray(image if len(image.getbands()) == 1 else image.convert("L")) != 0
+        x, y = outline[0].round().astype(int).tolist()
+        visible = pixels[max(-y, 0) : max(shape_hw[0] - y, 0), max(-x, 0) : max(shape_hw[1] - x, 0)]
+        return tight(visible, max(y, 0), max(x, 0))

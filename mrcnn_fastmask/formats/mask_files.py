@@ -1,0 +1,157 @@
+"""`mask_files`: one image file for each instance, as in the nuclei of the 2018 Data Science Bowl."""
+
+from __future__ import annotations
+
+import functools
+import re
+from typing import TYPE_CHECKING, Any, Sequence
+
+import numpy as np
+
+from .. import files, images, limits
+from ..errors import bad_data, some
+from ..instances import Instances, Patch, tight
+from ..label_maps import LabelMap
+from ..labels import fold, without_number
+from ..recipes import Rendering, no_pixels
+from . import arrays, discovery, rasters
+from .mask_globs import MaskGlob
+from .record import Listing, Record
+from .source import Source
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+KEYS = ()
+
+
+def register(source: Source) -> Listing:
+    """The source's records."""
+    template = source.required("annotations", "masks/{stem}_*.png")
+    found, findings = discovery.find_images(source)
+    if discovery.STEM not in template and len(found) > 1:
+        raise source.error("`annotations` has no {stem}, so all images would get the same masks. Add it to the glob.")
+    globs = MaskGlob.for_stems(source, template, [files.stem_of(image) for image in found])
+    masks = {path for glob in globs if glob.could_match(found) for path in glob.paths()}  # they may lie among them
+    by_image = {image: glob for image, glob in zip(found, globs) if image not in masks}
+    records = [MaskFiles(source, image, by_image[image]) for image in discovery.chosen_by_stem(source, list(by_image))]
+    if records and not any(by_image[record.image].paths() for record in records):
+        raise discovery.nothing_found(source, "annotations", records[0].image, records[0].annotation)
+    return Listing(records, findings)
+
+
+class MaskFiles(Record):
+    """The files that a glob finds for one image. It is asked anew each time, so a new file is noticed."""
+
+    __slots__ = ("glob",)
+    RENDERER = "mask_files 1"
+
+    def __init__(self, source: Source, image: str, glob: MaskGlob) -> None:
+        super().__init__(source, image, glob.pattern)
+        self.glob = glob
+
+    @property
+    def path(self) -> str:
+        return self.image
+
+    def inputs(self) -> Sequence[str]:
+        return self.glob.paths()
+
+    def settings(self) -> object:
+        return self.source.vocabulary, len(self.source.class_names), self.glob.names()
+
+    def stated_shape(self) -> tuple[int, int] | None:
+        return next(map(rasters.shape_of, self.inputs()), None)
+
+    def render(self) -> Rendering:
+        self.glob.demand_folder()
+        paths = self.inputs()
+        limits.check(len(paths), limits.INSTANCES, "mask files", self.image)
+        shape, labels, notes = self.frame(None), [], []
+        patches: list[Patch | None] = []
+        for path in paths:
+            labels.append(self._label(path))
+            own_shape, patch = _read(path)
+            if not patches or own_shape != shape:
+                turned = self.frame(own_shape, path)
+                if patches:
+                    cause = f"It is turned by a quarter against {paths[0]}."
+                    raise bad_data("size-mismatch", path, cause, "Save all of an image's masks in one frame.")
+                shape = turned
+            patches.append(patch)
+            notes += [no_pixels(f"The file {self.glob.name_of(path)!r}")] if patch is None else []
+        return Rendering(Instances.from_patches(shape, patches, labels), notes)
+
+    def _label(self, path: str) -> str:
+        """The longest of the known labels that stands as whole words in the name, outside the image's stem."""
+        name = _words(self.glob.without_stem(path))
+        hits = [
+            (m.span(), label) for label, pattern in _patterns(self.source.vocabulary) for m in pattern.finditer(name)
+        ]
+        longest = {
+            label
+            for (start, end), label in hits
+            if not any(low <= start and end <= high and high - low > end - start for (low, high), _ in hits)
+        }
+        if len({self.source.aliases.get(label, label) for label in longest}) == 1:
+            return min(longest)
+        if not longest and len(self.source.class_names) < 2:
+            return ""
+        if longest:
+            cause = f"Its name has {' and '.join(map(repr, sorted(longest)))}."
+            raise bad_data("ambiguous-label", path, cause, "Rename it, so that it has one class.")
+        cause = f"Its name has none of the classes ({some(self.source.class_names)}) as a whole word."
+        raise bad_data("unknown-label", path, cause, "Rename it, or add its word to `classes`, `aliases` or `ignore`.")
+
+
+def _words(name: str) -> str:
+    return re.sub(r"[\W_]+", " ", fold(name)).strip()
+
+
+@functools.lru_cache(maxsize=16)
+def _patterns(vocabulary: tuple[str, ...]) -> list[tuple[str, re.Pattern[str]]]:
+    """An instance number may follow a label directly, unless labels themselves differ by such a number."""
+    words = {label: _words(label) for label in vocabulary if _words(label)}
+    extended = {without_number(word) for word in words.values() if word[-1].isdigit()}
+    return [
+        (
+            label,
+            re.compile(rf"\b{re.escape(word)}" + (r"\b" if word[-1].isdigit() or word in extended else r"(?=\d*\b)")),
+        )
+        for label, word in words.items()
+    ]
+
+
+def _read(path: str) -> tuple[tuple[int, int], Patch | None]:
+    """One file's size and pixels."""
+    if arrays.is_array(path):
+        raster, is_lossy = rasters.read_labels(path), False
+    else:
+        with images.opened(path) as image:
+            is_lossy = rasters.is_lossy(image, path)
+            raster = rasters.decode(image.convert("L") if is_lossy else image, path)
+    pixels = raster.pixels
+    shape = pixels.shape[0], pixels.shape[1]
+    if is_lossy:
+        if 0 < pixels.max() < 32:
+            cause = f"It is a lossy file whose values reach only {pixels.max()}, no more than its compression's noise."
+            raise bad_data("lossy-label-image", path, cause, "Export it again as PNG, or as 0 and 255.")
+        return shape, tight(pixels > pixels.max() // 2)
+    if raster.palette is not None and raster.palette[0] and not raster.palette[pixels].all():
+        pixels = raster.palette[pixels]  # black is in use, and is not index 0
+    patch = tight(pixels)
+    if patch is not None:
+        y1, x1, y2, x2 = patch.box
+        _demand_one_object(pixels[y1:y2, x1:x2], int(np.count_nonzero(patch.pixels)), path)
+    return shape, patch
+
+
+def _demand_one_object(box: NDArray[Any], area: int, path: str) -> None:
+    """Soft edges are let pass, and count as the object. Several solid values are several objects."""
+    if np.count_nonzero(box == box.max()) == area:
+        return
+    label_map = LabelMap(box, path=path)
+    solid = label_map.values[label_map.solid()]
+    if len(solid) > 1 and 2 * len(solid) >= len(label_map.values):
+        cause = f"It holds the values {some(solid.tolist())}, so it is not the mask of one instance."
+        raise bad_data("not-labels", path, cause, "Use `format: label_image` for one value per instance.")

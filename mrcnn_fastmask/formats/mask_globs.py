@@ -1,0 +1,134 @@
+"""Which files a glob template finds for one image, among images whose stems may begin alike."""
+
+from __future__ import annotations
+
+import bisect
+import collections
+import os
+import re
+from typing import Collection, Iterator, Sequence
+
+from .. import files
+from ..errors import bad_data
+from .discovery import STEM
+from .source import Source
+
+
+class MaskGlob:
+    """`*` and `?` are wildcards within one name, and all else is literal, since stems hold brackets too.
+
+    Args:
+        rivals: Longer stems that contain this one. A file that fits one of them too belongs to that.
+    """
+
+    __slots__ = ("_folder", "_parts", "_rivals", "_stem")
+
+    def __init__(self, folder: str, parts: Sequence[str], stem: str, rivals: Collection[str]) -> None:
+        self._folder, self._parts, self._stem, self._rivals = folder, parts, stem, rivals
+
+    @classmethod
+    def for_stems(cls, source: Source, template: str, stems: Sequence[str]) -> list[MaskGlob]:
+        """One for each stem. A template that is a folder stands for the files in it."""
+        parts = source.locate(template).split(os.sep)
+        if not re.search(r"[*?.]", parts[-1]):
+            parts.append("*")
+        given = len(os.path.commonpath([source.root, source.locate(template)]).split(os.sep))
+        fixed = next((i for i in range(given, len(parts)) if re.search(r"[*?]", parts[i])), len(parts) - 1)
+        folder, rest = os.sep.join(parts[:fixed]) or os.sep, tuple(parts[fixed:])
+        rivals = _rivals(stems) if any(STEM in part and "*" in part for part in rest) else {}
+        return [cls(folder, rest, stem, rivals.get(stem, ())) for stem in stems]
+
+    @property
+    def pattern(self) -> str:
+        """As a person would type it for this image."""
+        return os.path.join(self._folder, *self._parts).replace(STEM, self._stem)
+
+    def _base(self) -> str:
+        return self._folder.replace(STEM, self._stem)
+
+    def names(self) -> list[str]:
+        """The sorted files, relative to the last folder that has no wildcard."""
+        base, names = self._base(), [""]
+        for part in self._parts:
+            names = [
+                name + os.sep + child if name else child
+                for name in names
+                for child in self._fitting(os.path.join(base, name), part)
+            ]
+        return [name for name in names if not self._is_a_rivals(name)] if self._rivals else names
+
+    def paths(self) -> list[str]:
+        """The sorted files."""
+        prefix = os.path.join(self._base(), "")
+        return [prefix + name for name in self.names()]
+
+    def could_match(self, sorted_paths: Sequence[str]) -> bool:
+        """Whether any of these lies where the glob looks."""
+        prefix = os.path.join(self._base(), "")
+        at = bisect.bisect_left(sorted_paths, prefix)
+        return at < len(sorted_paths) and sorted_paths[at].startswith(prefix)
+
+    def name_of(self, path: str) -> str:
+        """One of `paths` as it is in `names`."""
+        return path[len(os.path.join(self._base(), "")) :]
+
+    def without_stem(self, path: str) -> str:
+        """What is left of a file's name to tell its class by."""
+        name = os.path.splitext(self.name_of(path))[0]
+        match = _regex(os.sep.join(self._parts), self._stem).fullmatch(self.name_of(path))
+        for start, end in reversed(match.regs[1:] if match else ()):
+            name = f"{name[:start]} {name[end:]}"
+        return name if match and match.groups() else re.sub(rf"^{re.escape(self._stem)}(?![^\W_])", "", name)
+
+    def demand_folder(self) -> None:
+        """An image may have no mask files, but a folder that is missing is more likely to be lost than empty."""
+        if not os.path.isdir(self._base()):
+            cause, fix = "The folder of an image's masks does not exist.", "Restore it; for no objects, leave it empty."
+            raise bad_data("missing-file", self._base(), cause, fix)
+
+    def _fitting(self, folder: str, part: str) -> Iterator[str]:
+        if not os.path.isdir(folder):
+            return
+        names, pattern = files.names_in(os.path.normpath(folder)), _regex(part, self._stem)
+        prefix = re.split(r"[*?]|\.[^.]*$", part)[0].replace(STEM, self._stem)  # a flat folder may hold millions
+        for index in range(bisect.bisect_left(names, prefix), len(names)):
+            if not names[index].startswith(prefix):
+                break
+            if self._stem in names[index] or STEM not in part:
+                yield from filter(pattern.fullmatch, names[index : index + 1])
+
+    def _is_a_rivals(self, name: str) -> bool:
+        pieces = (
+            name[start:end] for start in range(len(name)) for end in range(start + len(self._stem) + 1, len(name))
+        )
+        template = os.sep.join(self._parts)
+        return any(piece in self._rivals and _regex(template, piece).fullmatch(name) for piece in pieces)
+
+
+def _regex(template: str, stem: str) -> re.Pattern[str]:
+    """The stem is a group, and is never part of a longer number: img1* does not take img10's files."""
+    body, extension = os.path.splitext(template)
+    if re.search(r"[*?{]", extension):
+        body, extension = template, ""
+    edge = (r"(?<!\d)" * stem[:1].isdigit(), r"(?!\d)" * stem[-1:].isdigit())
+    meanings = {"*": r"[^/\\]*", "?": r"[^/\\]", STEM: f"{edge[0]}({re.escape(stem)}){edge[1]}"}
+    pieces = re.split(r"(\*|\?|\{stem\})", re.sub(r"\*+", "*", body))
+    return re.compile(
+        "".join(meanings.get(piece) or re.escape(piece) for piece in pieces) + f"(?i:{re.escape(extension)})"
+    )
+
+
+def _rivals(stems: Sequence[str]) -> dict[str, frozenset[str]]:
+    known = set(stems)
+    lengths = set(map(len, known))
+    rivals = collections.defaultdict(set)
+    for stem in known:
+        for length in (length for length in lengths if length < len(stem)):
+            for start in range(len(stem) - length + 1):
+                piece = stem[start : start + length]
+                splits_a_number = any(
+                    at and stem[at - 1 : at + 1].isdigit() and at < len(stem) for at in (start, start + length)
+                )
+                if piece in known and not splits_a_number:
+                    rivals[piece].add(stem)
+    return {stem: frozenset(longer) for stem, longer in rivals.items()}

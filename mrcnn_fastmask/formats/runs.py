@@ -1,0 +1,87 @@
+"""Run lengths down the columns, as COCO and Kaggle store masks, and polygons as pycocotools draws them."""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..errors import size_text
+from ..instances import Patch
+from .drawn import Malformed, Part
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from .drawn import Points
+
+
+def patch_of(starts: NDArray[Any], ends: NDArray[Any], shape_hw: tuple[int, int]) -> Patch | None:
+    """The pixels of half-open runs that count from 0, built inside their box."""
+    height, width = shape_hw
+    edges = np.column_stack([starts, ends])[starts != ends].ravel()
+    if not edges.size:
+        return None
+    if edges[0] < 0 or edges[-1] > height * width or (edges[1:] < edges[:-1]).any():
+        raise Malformed(f"The runs of a mask overlap, or do not fit an image of {size_text(shape_hw)}")
+    edges[1::2] -= 1  # the last pixel of each
+    x, y = np.divmod(edges, height)
+    top, bottom = (0, height) if (x[::2] != x[1::2]).any() else (int(y.min()), int(y.max()) + 1)
+    left, right = int(x[0]), int(x[-1]) + 1
+    edges = (x - left) * (bottom - top) + (y - top)
+    edges[1::2] += 1
+    lengths = np.diff(edges, prepend=0, append=(right - left) * (bottom - top))
+    columns = np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(right - left, bottom - top)
+    return Patch(top, left, np.ascontiguousarray(columns.T))
+
+
+def from_counts(counts: Any, shape_hw: tuple[int, int]) -> Patch | None:
+    """The pixels of a COCO RLE: the lengths of runs off and on in turn, as numbers or as COCO's text."""
+    lengths = _decompressed(counts) if isinstance(counts, (str, bytes)) else np.array(counts, np.int64).ravel()
+    edges = np.cumsum(lengths)
+    if (lengths < 0).any() or not edges.size or edges[-1] != shape_hw[0] * shape_hw[1]:
+        raise Malformed(f"The counts of an RLE do not add up to its size, {size_text(shape_hw)}")
+    return patch_of(edges[:-1:2], edges[1::2], shape_hw)
+
+
+def _decompressed(text: str | bytes) -> NDArray[np.int64]:
+    """pycocotools decodes this text only into a whole image, and trusts it with memory.
+
+    A character less 48 has 5 bits of a signed number, lowest first, and a sixth if more follow. From the fourth
+    on, a number is the difference from the one two places back.
+    """
+    codes = np.frombuffer(text.encode() if isinstance(text, str) else text, np.uint8).astype(np.int64) - 48
+    if not codes.size or codes.min() < 0 or codes.max() > 63 or codes[-1] > 31:
+        raise Malformed("The counts of an RLE are not COCO's compressed text")
+    last = (codes < 32).nonzero()[0]
+    first = np.append(0, last[:-1] + 1)
+    shifts = 5 * (np.arange(codes.size) - np.repeat(first, last - first + 1))
+    numbers: NDArray[np.int64] = np.add.reduceat((codes & 31) << shifts, first) - (
+        (codes[last] & 16) << shifts[last] + 1
+    )
+    numbers[1::2], numbers[2::2] = np.cumsum(numbers[1::2]), np.cumsum(numbers[2::2])
+    return numbers
+
+
+def polygon(points_xy: Points, is_normalised: bool = False) -> Part:
+    """The pixels that pycocotools gives a polygon of three or more points."""
+    return Part(functools.partial(_fill_polygon, points_xy, is_normalised), None if is_normalised else points_xy)
+
+
+def _fill_polygon(points_xy: Points, is_normalised: bool, shape_hw: tuple[int, int]) -> Patch | None:
+    from pycocotools import mask
+
+    scaled = points_xy * shape_hw[::-1] if is_normalised else points_xy
+    return from_counts(mask.frPyObjects([scaled.ravel()], *shape_hw)[0]["counts"], shape_hw)
+
+
+def corners(left: float, top: float, width: float, height: float) -> list[float]:
+    """A box as a polygon."""
+    return [left, top, left + width, top, left + width, top + height, left, top + height]
+
+
+def needs_boxes_as_masks(found: str) -> Malformed:
+    """The error for a box where an outline should be."""
+    fix = "Export the outlines, or set `boxes_as_masks: true` to train on filled boxes."
+    return Malformed(f"{found} has a box and no outline", fix, "box-without-mask")

@@ -1,0 +1,82 @@
+"""Boxes, and the shapes of scikit-image, with which matterport's samples draw. Each works inside its own box."""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..instances import Patch, tight
+from .drawn import Malformed, Part, points
+
+if TYPE_CHECKING:
+    from .drawn import Points
+
+
+def box(xmin: Any, ymin: Any, xmax: Any, ymax: Any) -> Part:
+    """Fills `[ymin:ymax, xmin:xmax]`. The corners are rounded, and may come in any order."""
+    corners = points([xmin, ymin, xmax, ymax])
+    if ((corners >= 0) & (corners <= 1)).all() and (corners % 1).any():
+        raise Malformed(f"The box {corners.ravel().tolist()} is in fractions of the image", "Give it in pixels.")
+    return Part(functools.partial(_fill_box, corners), corners)
+
+
+def _fill_box(corners: Points, shape_hw: tuple[int, int]) -> Patch | None:
+    (x1, y1), (x2, y2) = np.floor(np.sort(corners, axis=0) + 0.5).clip(0, shape_hw[::-1]).astype(int).tolist()
+    return Patch(y1, x1, np.ones((y2 - y1, x2 - x1), bool)) if y2 > y1 and x2 > x1 else None
+
+
+def window(low_xy: Points, high_xy: Points, shape_hw: tuple[int, int]) -> tuple[int, int, int, int]:
+    """The pixels of the image from one point to another, both included, as half-open `(y1, x1, y2, x2)`."""
+    x1, y1 = np.floor(low_xy).clip(0, shape_hw[::-1]).astype(int).tolist()
+    x2, y2 = (np.ceil(high_xy) + 1).clip(0, shape_hw[::-1]).astype(int).tolist()
+    return y1, x1, y2, x2
+
+
+def polygon(points_xy: Points) -> Part:
+    """The pixels of `skimage.draw.polygon`."""
+    return Part(functools.partial(_fill_polygon, points_xy), points_xy)
+
+
+def _fill_polygon(points_xy: Points, shape_hw: tuple[int, int]) -> Patch | None:
+    """scikit-image tests every pixel of the box against every edge. Along a row the answer changes only at the
+    outline, so its test is asked there alone, and each answer is carried on to the next.
+    """
+    from skimage.measure import points_in_poly
+
+    y1, x1, y2, x2 = window(points_xy.min(axis=0), points_xy.max(axis=0), shape_hw)
+    height, width = y2 - y1, x2 - x1
+    if height <= 0 or width <= 0:
+        return None
+    closed = np.concatenate([points_xy, points_xy[:1]])
+    along = np.append(0, np.cumsum(np.abs(np.diff(closed, axis=0)).max(axis=1)))
+    # In steps of less than a pixel, a step rounds to the row of each crossing, and to a column beside it.
+    steps = np.concatenate([np.arange(0, along[-1], 0.8), along])
+    x, y = (np.rint(np.interp(steps, along, closed[:, axis])).astype(int) - low for axis, low in enumerate((x1, y1)))
+    near = (y >= 0) & (y < height) & (x >= -1) & (x < width)
+    x, rows = x[near], y[near] * width
+    is_asked = np.zeros(height * width, bool)
+    is_asked[::width] = is_asked[rows + x.clip(min=0)] = is_asked[rows + (x + 1).clip(max=width - 1)] = True
+    asked = is_asked.nonzero()[0]
+    inside = points_in_poly(np.column_stack([asked % width + x1, asked // width + y1]).astype(float), points_xy)
+    return tight(np.repeat(inside, np.diff(asked, append=height * width)).reshape(height, width), y1, x1)
+
+
+def ellipse(centre_xy: Any, radii_xy: Any, theta: float = 0) -> Part:
+    """The pixels of `skimage.draw.ellipse`. `theta` turns it clockwise on the screen, in radians."""
+    (centre,), (radii,) = points(centre_xy), np.abs(points(radii_xy))
+    if not (radii <= 1e6).all() or not np.isfinite(theta):
+        raise Malformed(f"An ellipse has the radii {radii.tolist()} and the angle {theta}", code="bad-coordinate")
+    return Part(functools.partial(_fill_ellipse, centre, radii, theta), centre[None])
+
+
+def _fill_ellipse(centre: Points, radii: Points, theta: float, shape_hw: tuple[int, int]) -> Patch | None:
+    from skimage import draw
+
+    y1, x1, y2, x2 = window(centre - radii.max(), centre + radii.max(), shape_hw)
+    if y2 <= y1 or x2 <= x1 or not radii.all():
+        return None
+    pixels = np.zeros((y2 - y1, x2 - x1), bool)
+    pixels[draw.ellipse(centre[1] - y1, centre[0] - x1, radii[1], radii[0], pixels.shape, -theta)] = True
+    return tight(pixels, y1, x1)
