@@ -20,6 +20,7 @@ _HOMES = {
     "accelerate": "host.acceleration",
     "cached": "dataset.wrapped",
     "compare": "validation.comparison",
+    "count_pixels": "counting.pixels",
     "load_dataset": "dataset.config",
     "normalize": "normalization",
     "one_hot": "label_maps",
@@ -27,6 +28,7 @@ _HOMES = {
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
+    from .counting.pixels import count_pixels as count_pixels
     from .dataset.config import load_dataset as load_dataset
     from .dataset.facade import FastMaskDataset as FastMaskDataset
     from .dataset.wrapped import cached as cached

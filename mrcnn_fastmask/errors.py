@@ -46,7 +46,7 @@ class DataError(FastMaskError):
             return str(self.findings[0])
         lines = [f"{len(self.findings)} errors:", *(f"  {finding}" for finding in self.findings[:20])]
         if len(self.findings) > 20:
-            lines.append(f"  ... and {len(self.findings) - 20} more, which validation lists.")
+            lines.append(f"  ... and {len(self.findings) - 20} more.")
         return "\n".join(lines)
 
 

@@ -8,7 +8,7 @@ import hashlib
 import os
 import stat
 import time
-from typing import Any, Callable, Iterator, Tuple, TypeVar
+from typing import IO, Any, Callable, Iterator, Tuple, TypeVar
 
 from .errors import DataError, bad_data
 
@@ -87,6 +87,20 @@ def digest(path: str) -> bytes:
         for block in iter(lambda: file.read(1 << 16), b""):
             hasher.update(block)
     return hasher.digest()[:16]
+
+
+@contextlib.contextmanager
+def replacing(path: str) -> Iterator[IO[bytes]]:
+    """Write a uniquely named sibling, and rename it at the end: nobody sees half a file, and a failure leaves none."""
+    unfinished = f"{path}.{os.urandom(8).hex()}.tmp"
+    try:
+        with open(unfinished, "xb") as file:
+            yield file
+        os.replace(unfinished, path)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            os.remove(unfinished)
+        raise
 
 
 def is_stray(name: str) -> bool:

@@ -7,6 +7,8 @@ from .errors import bad_data
 PIXELS = 1 << 30  # in one image: 32,768 x 32,768
 INSTANCES = 1_000_000  # in one image
 BOX_PIXELS = 1 << 32  # in all the boxes of one image together, which is the memory that its crops take
+LABELS = 1 << 24  # that count_pixels counts
+COUNTS = 1 << 28  # in its result, which is then 2 GB
 NESTING = 32  # levels of a YAML file
 TEXT_BYTES = 1 << 26  # in a config, a names file, a split list, or one image's XML or YOLO file
 TABLE_BYTES = 1 << 33  # in a JSON or CSV file

@@ -11,6 +11,11 @@ from PIL import Image
 
 import mrcnn_fastmask as fm
 
+# TensorFlow and the augmentation libraries warn as they are imported.
+noisy_imports = pytest.mark.filterwarnings(
+    *(f"ignore::{kind}Warning" for kind in ("Deprecation", "Future", "Import", "User"))
+)
+
 TWO = np.array(
     [
         [0, 0, 0, 0, 0, 0, 0, 0],

@@ -6,7 +6,7 @@ import warnings
 
 import numpy as np
 import pytest
-from helpers import blobs
+from helpers import blobs, noisy_imports
 from scipy import ndimage
 from training_helpers import Scenes, assert_same_batch, config, scenes
 
@@ -14,7 +14,7 @@ import mrcnn_fastmask as fm
 from mrcnn_fastmask.training.overlay import Overlay
 
 pytest.importorskip("cv2")
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::UserWarning", "ignore::FutureWarning")
+pytestmark = noisy_imports
 
 FULL = config(USE_MINI_MASK=False, MEAN_PIXEL=np.zeros(3), NUM_CLASSES=4)
 

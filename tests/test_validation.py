@@ -11,6 +11,7 @@ from mrcnn_fastmask.counting import choice
 from mrcnn_fastmask.counting.numpy_backend import NumpyCounter
 
 needs_tensorflow = pytest.mark.skipif(not importlib.util.find_spec("tensorflow"), reason="no TensorFlow")
+needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="no torch")
 
 
 @pytest.fixture
@@ -24,7 +25,9 @@ def varied(tmp_path):
     return fm.load_dataset(label_config(tmp_path, ".npy", classes=["cat"], names=None, split_parts=False)), areas
 
 
-@pytest.mark.parametrize("backend", ["numpy", pytest.param("tensorflow", marks=needs_tensorflow)])
+@pytest.mark.parametrize(
+    "backend", ["numpy", pytest.param("tensorflow", marks=needs_tensorflow), pytest.param("torch", marks=needs_torch)]
+)
 def test_areas_equal_dense_sums_and_the_device_is_named(varied, backend):
     dataset, areas = varied
     report = dataset.validate(backend=backend)

@@ -177,7 +177,8 @@ def loads(top: Path) -> None:
             t = timing.race(jobs, rounds=2)
             goal = 2 if make.__name__ in DRAWN and kind.objects >= 20 else 1
             cells.append(
-                f"{ms(t['warm'])}, {versus(t['theirs'], t['warm'], 10)} / {ms(t['cold'])}, {versus(t['theirs'], t['cold'], goal)}"
+                f"{ms(t['warm'])}, {versus(t['theirs'], t['warm'], 10)} / "
+                f"{ms(t['cold'])}, {versus(t['theirs'], t['cold'], goal)}"
             )
         row(f"`{make.__name__}`", *cells)
 

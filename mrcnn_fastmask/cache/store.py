@@ -10,6 +10,8 @@ import struct
 import time
 import zlib
 
+from .. import files
+
 FORMAT_VERSION = 1
 MAGIC = b"FMSK"
 HEADER = struct.Struct("<4sII")  # magic, format version, CRC-32 of the key and the payload
@@ -68,18 +70,10 @@ class Store:
     def put(self, key: bytes, payload: bytes) -> None:
         """Store a blob, or raise OSError."""
         path = self.path_of(key)
-        # No fsync: a file that a power cut tears fails its checksum, which costs one render.
-        unfinished = f"{path}.{os.urandom(8).hex()}.tmp"
         if not os.path.isdir(os.path.dirname(path)):
             os.makedirs(os.path.dirname(path), exist_ok=True)
-        try:
-            with open(unfinished, "xb") as file:
-                file.write(_header(key, payload) + payload)
-            os.replace(unfinished, path)
-        except BaseException:
-            with contextlib.suppress(OSError):
-                os.remove(unfinished)
-            raise
+        with files.replacing(path) as file:  # no fsync: what a power cut tears fails its checksum
+            file.write(_header(key, payload) + payload)
 
     def offer(self, key: bytes, payload: bytes) -> None:
         """Store a blob if that is possible. A full or read-only cache must not stop training."""

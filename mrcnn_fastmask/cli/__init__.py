@@ -68,6 +68,12 @@ def _parser() -> argparse.ArgumentParser:
     init.add_argument("--format", help="look only for this format")
     init.add_argument("--encoding", help="the code page of text files that are not Unicode, such as gbk")
 
+    count = command("count", "print the pixels of each label in each frame, as CSV", has_cache=False)
+    count.add_argument("files", nargs="+", metavar="FILE", help=".npy, .npz, PNG or multi-page TIFF")
+    count.add_argument("-o", "--output", metavar="FILE", help="write the table to a file")
+    count.add_argument("--num-labels", type=int, metavar="N", help="refuse values of N and above")
+    count.add_argument("--backend", choices=BACKENDS, default="auto")
+
     cache = command("cache", "look after the cache; it only ever deletes its own files")
     cache.add_argument("action", choices=("info", "prune", "clear"))
     cache.add_argument("--config", metavar="FILE", help="a config whose `cache_dir` to use")

@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import argparse
+import glob
+import io
 import json
 import math
+import os
 import shlex
 import sys
 from typing import Iterator
 
+from .. import files, images
 from ..cache import store, upkeep
+from ..counting import choice, tables
 from ..dataset import inspection
 from ..dataset.config import DataConfig
 from ..dataset.facade import FastMaskDataset
 from ..demo import write_demo
 from ..errors import ConfigError, DataError
+from ..formats import discovery
 from ..validation.report import Report, plural, worst_first
 
 
@@ -78,6 +84,28 @@ def init(args: argparse.Namespace) -> int:
     else:
         sys.stdout.buffer.write(config.encode())  # a config is UTF-8, whatever the console's code page
     return 0 if works else 1
+
+
+def count(args: argparse.Namespace) -> int:
+    # A shell on Windows leaves wildcards to the program, and no shell takes a million arguments.
+    paths = [
+        match
+        for path in args.files
+        for match in ([path] if os.path.exists(path) else sorted(glob.glob(path)) or [path])
+    ]
+    counter = choice.for_job(args.backend, tables.pixels_in(paths))
+    print(f"Counting on {counter.device}", file=sys.stderr)
+    if args.output is None:
+        errors = tables.write_csv(paths, args.num_labels, counter, sys.stdout)
+    else:
+        is_data = discovery.extension_of(args.output) in (*images.EXTENSIONS, ".npy", ".npz")
+        if is_data or os.path.realpath(args.output) in map(os.path.realpath, paths):  # as after `-o *.npy`
+            raise ConfigError(f"{args.output}: The table would replace a file of frames. Give -o a .csv file.")
+        with files.replacing(args.output) as raw, io.TextIOWrapper(raw, "utf-8", "backslashreplace", "") as out:
+            errors = tables.write_csv(paths, args.num_labels, counter, out)
+    if errors:
+        raise DataError(*errors)
+    return 0
 
 
 def cache(args: argparse.Namespace) -> int:

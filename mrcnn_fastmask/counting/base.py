@@ -11,14 +11,23 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 
+def narrowest(bins: int) -> Any:
+    """The smallest of the types that backends take, for values below `bins`."""
+    return np.uint8 if bins <= 1 << 8 else np.uint16 if bins <= 1 << 16 else np.int32
+
+
 class Counter(abc.ABC):
     """A bincount of each row of an array.
 
     Attributes:
         device: Where it counts, in words: "CPU (numpy)", "GPU (tensorflow)".
+        chunk_bytes: The size of `rows` that suits it.
+        threads: How many threads should call `count` at once to keep it busy.
     """
 
     device: str
+    chunk_bytes: int
+    threads: int
 
     @property
     def is_gpu(self) -> bool:
@@ -33,4 +42,4 @@ class Counter(abc.ABC):
         """
 
     def close(self) -> None:  # noqa: B027
-        """Release what it holds."""
+        """Stop the process that it counts in, if it has one."""

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import logging
 import os
+import platform
 import shutil
-from typing import TYPE_CHECKING, Any
+import sys
+from typing import TYPE_CHECKING, Any, Callable, Sequence
 
 import numpy as np
 
@@ -16,40 +17,75 @@ from . import BACKENDS
 from .base import Counter
 from .numpy_backend import NumpyCounter
 from .tensorflow_backend import TensorFlowCounter
+from .torch_backend import TorchCounter
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_LIBRARIES: dict[str, type[Counter]] = {"tensorflow": TensorFlowCounter}
+_LIBRARIES: dict[str, type[Counter]] = {"tensorflow": TensorFlowCounter, "torch": TorchCounter}
+# The CPU counts some ten billion pixels a second. Loading a library and starting a GPU takes several seconds.
+_REPAYS_A_START, _REPAYS_AN_UPLOAD = 1 << 35, 1 << 26
 
 log = logging.getLogger("mrcnn_fastmask")
+_started: dict[str, Counter] = {}
 
 
 def has_gpu_driver() -> bool:
     """Whether a GPU may be there. Asking a library takes seconds, which is too much where there is none."""
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return False
-    return bool(shutil.which("nvidia-smi")) or any(map(os.path.exists, ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")))
+    if sys.platform == "darwin":
+        return platform.machine() == "arm64"
+    devices = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")
+    return bool(shutil.which("nvidia-smi")) or any(map(os.path.exists, devices))
 
 
 def isolated(backend: str) -> Counter:
-    """A counter that leaves this process as it is. `auto` takes a GPU whenever one works."""
+    """A counter that leaves this process as it is, to be closed after use. `auto` takes a GPU whenever one works."""
+    return _choose(backend, _Remote, list(_LIBRARIES))
+
+
+def for_job(backend: str, pixels: int) -> Counter:
+    """A counter in this process, which is kept for later jobs. `auto` takes a GPU if `pixels` repay it."""
+    # torch first: it pins its uploads, and does not take the whole GPU or spoil the process for forking.
+    names = ("torch", "tensorflow")
+    worth = [name for name in names if pixels >= (_REPAYS_AN_UPLOAD if _is_running(name) else _REPAYS_A_START)]
+    return _choose(backend, _start, worth)
+
+
+def _is_running(name: str) -> bool:
+    torch = sys.modules.get("torch")
+    return name in _started or (name == "torch" and torch is not None and torch.cuda.is_initialized())
+
+
+def _choose(backend: str, start: Callable[[str], Counter], candidates: Sequence[str]) -> Counter:
     if backend not in BACKENDS:
         hint = did_you_mean(str(backend), BACKENDS)
         raise ConfigError(f"Unknown backend {backend!r}.{hint} Use one of: {', '.join(BACKENDS)}.")
     if backend in _LIBRARIES:
-        return _Remote(backend)
-    if backend == "auto" and has_gpu_driver():
-        for name in filter(extras.installed, _LIBRARIES):
+        return start(backend)
+    if backend == "auto" and candidates and has_gpu_driver():
+        for name in filter(extras.installed, candidates):
             try:
-                counter = _Remote(name)
-            except Exception as error:
-                log.warning("Not counting with %s, which failed to start: %s", name, error)
+                counter = start(name)
+            except Exception as error:  # a worker that a driver crashes raises loky's own kind
+                log.warning("Not counting with %s: %s", name, error)
                 continue
             if counter.is_gpu:
                 return counter
             counter.close()
     return NumpyCounter()
+
+
+def _start(name: str) -> Counter:
+    if name not in _started:
+        counter = _LIBRARIES[name]()
+        try:  # a GPU that is full, or op determinism, which the kernels refuse, shows while there is still a choice
+            counter.count(np.zeros((1, 1), np.uint8), 1)
+        except Exception as error:
+            raise ConfigError(f'{counter.device} cannot count ({error}). Use backend="numpy".') from error
+        _started[name] = counter
+    return _started[name]
 
 
 class _Remote(Counter):
@@ -77,17 +113,16 @@ class _Remote(Counter):
         self._process.shutdown(kill_workers=True)
 
 
-@functools.lru_cache(maxsize=None)  # not set up once: loky replaces a worker whose memory has grown
-def _started(backend: str) -> Counter:
-    os.environ.pop("TF_DETERMINISTIC_OPS", None)  # the GPU kernels refuse it, though integer sums are exact
+def _start_afresh(backend: str) -> Counter:
+    """Asked on every call, since loky replaces a worker whose memory has grown."""
+    os.environ.pop("TF_DETERMINISTIC_OPS", None)  # sums of integers are exact in any order
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    return _LIBRARIES[backend]()
+    return _start(backend)
 
 
 def _device(backend: str) -> str:
-    _count(backend, np.zeros((1, 1), np.uint8), 1)  # a full GPU fails here, while there is still a choice
-    return _started(backend).device
+    return _start_afresh(backend).device
 
 
 def _count(backend: str, rows: NDArray[Any], bins: int) -> NDArray[np.int64]:
-    return _started(backend).count(rows, bins)
+    return _start_afresh(backend).count(rows, bins)

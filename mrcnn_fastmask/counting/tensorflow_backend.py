@@ -13,10 +13,13 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 _CHUNK_PIXELS = 1 << 25  # the kernels index with 32 bits
+_SAFE_FLAT_BINS = 1 << 15  # the 1-D GPU kernel has miscounted from about 46,000
 
 
 class TensorFlowCounter(Counter):
     """Runs a graph and a session of its own, which work whether or not the host has turned eager mode off."""
+
+    threads = 3  # a session uploads for one run while it counts for another
 
     def __init__(self) -> None:
         self._tf = tf = extras.need("tensorflow", "The tensorflow backend")
@@ -25,18 +28,16 @@ class TensorFlowCounter(Counter):
         self._session = tf.compat.v1.Session(graph=tf.Graph(), config=options)
         has_gpu = any(device.device_type == "GPU" for device in self._session.list_devices())
         self.device = f"{'GPU' if has_gpu else 'CPU'} (tensorflow)"
-        self._graphs: dict[str, tuple[Any, Any, Any]] = {}
+        self.chunk_bytes = 1 << (24 if self.is_gpu else 21)
+        self._graphs = {dtype: self._build(dtype) for dtype in ("uint8", "uint16", "int32")}
 
     def count(self, rows: NDArray[Any], bins: int) -> NDArray[np.int64]:
-        if rows.dtype.name not in self._graphs:
-            self._graphs[rows.dtype.name] = self._build(rows.dtype.name)
         pixels, size, counts = self._graphs[rows.dtype.name]
         step = max(1, _CHUNK_PIXELS // max(rows.shape[1], bins))
+        if not hasattr(self._tf.raw_ops, "DenseBincount"):
+            step = max(1, min(step, _SAFE_FLAT_BINS // (bins + 1)))
         chunks = (rows[top : top + step] for top in range(0, len(rows), step))
         return np.concatenate([self._session.run(counts, {pixels: chunk, size: bins}) for chunk in chunks])
-
-    def close(self) -> None:
-        self._session.close()
 
     def _build(self, dtype: str) -> tuple[Any, Any, Any]:
         tf = self._tf

@@ -112,7 +112,7 @@ class FastMaskDataset(Catalog, access.CompactDataset):
 
         Args:
             config: The host's `Config`, to check NUM_CLASSES.
-            backend: "auto", "numpy" or "tensorflow". TensorFlow runs in a process of its own.
+            backend: "auto", "numpy", "tensorflow" or "torch". The last two run in a process of their own.
         """
         return inspection.validate(self._provider, config, backend, n_jobs=-1)
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import zipfile
 from typing import IO, TYPE_CHECKING, Any, Iterator, NamedTuple
 
 import numpy as np
 
-from .. import files, limits, locks
+from .. import files, limits, locks, memory
 from ..errors import bad_data, some
 from ..instances import Patch, tight_planes, union
 
@@ -32,18 +33,21 @@ class StoredArray(NamedTuple):
     stream: IO[bytes]
 
     def read(self) -> NDArray[Any]:
-        """All of it, read-only."""
-        flat = np.frombuffer(self.stream.read(int(np.prod(self.shape)) * self.dtype.itemsize), self.dtype)
-        return flat.reshape(self.shape, order="F" if self.is_fortran else "C")
+        """All of it."""
+        flat = memory.allocate((int(np.prod(self.shape)) * self.dtype.itemsize,), np.uint8, zeroed=False)
+        if self.stream.readinto(flat.data) < flat.size:  # type: ignore[attr-defined]
+            raise EOFError("it is shorter than its header says")
+        return flat.view(self.dtype).reshape(self.shape, order="F" if self.is_fortran else "C")
 
-    def slabs(self) -> Iterator[tuple[list[int], NDArray[Any]]]:
-        """Slices along the slowest axis, each with the index of its first element."""
-        axis = len(self.shape) - 1 if self.is_fortran else 0
-        length = self.shape[axis]
-        step = max(1, _SLAB_BYTES * length // max(1, int(np.prod(self.shape)) * self.dtype.itemsize))
-        for start in range(0, length, step):
-            shape, corner = list(self.shape), [0] * len(self.shape)
-            shape[axis], corner[axis] = min(step, length - start), start
+    def slabs(self, size: int = _SLAB_BYTES) -> Iterator[tuple[list[int], NDArray[Any]]]:
+        """A 3-D array in blocks of about `size` bytes, in the order of the file, each with its first index."""
+        slow, middle, fast = (2, 1, 0) if self.is_fortran else (0, 1, 2)
+        lines = max(1, size // max(1, self.shape[fast] * self.dtype.itemsize))
+        planes = max(1, lines // max(1, self.shape[middle]))
+        for starts in itertools.product(range(0, self.shape[slow], planes), range(0, self.shape[middle], lines)):
+            shape, corner = list(self.shape), [0, 0, 0]
+            for axis, start, step in zip((slow, middle), starts, (planes, lines)):
+                shape[axis], corner[axis] = min(step, self.shape[axis] - start), start
             yield corner, self._replace(shape=tuple(shape)).read()
 
 

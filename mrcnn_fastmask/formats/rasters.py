@@ -105,20 +105,30 @@ def read_labels(path: str) -> Raster:
             limits.check(array.shape[0] * array.shape[1], limits.PIXELS, "pixels", path)
             return Raster(whole_numbers(array.read(), path), is_one_bit=array.dtype.kind == "b")
     with images.opened(path) as image:
-        if is_lossy(image, path):
-            raise bad_data(
-                "lossy-label-image",
-                path,
-                f"The label image is a lossy {image.format} file, whose compression changes pixel values.",
-                "Export it again from the annotation, as PNG. Converting this file does not undo the damage.",
-            )
+        refuse_lossy(image, path)
         return decode(image, path)
 
 
+def refuse_lossy(image: Any, path: str) -> None:
+    """For images in which every value matters."""
+    if is_lossy(image, path):
+        raise bad_data(
+            "lossy-label-image",
+            path,
+            f"The label image is a lossy {image.format} file, whose compression changes pixel values.",
+            "Export it again from the annotation, as PNG. Converting this file does not undo the damage.",
+        )
+
+
 def decode(image: Any, path: str) -> Raster:
-    """The labels in an opened image. Colours that are all grey are read as values."""
+    """The labels in an opened image of one page."""
     if getattr(image, "n_frames", 1) > 1:
         raise _unusable(path, f"It has {image.n_frames} pages, so it is a volume or a series", "each page")
+    return decode_page(image, path)
+
+
+def decode_page(image: Any, path: str) -> Raster:
+    """The labels in an opened image's current page. Colours that are all grey are read as values."""
     if images.has_deep_colour(image):
         raise _unusable(path, "It has 16-bit colour channels", "the labels")
     if image.mode == "P":

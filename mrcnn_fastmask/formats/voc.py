@@ -130,6 +130,6 @@ def _one_label(counts: dict[str, int], patch: Patch, path: str) -> str:
     if not classes and IGNORE_LABEL in counts:
         return IGNORE_LABEL
     if not classes or max(classes.values()) < _ONE_CLASS_SHARE * sum(classes.values()):
-        cause = f"The object at x={patch.x}, y={patch.y} lies on {some(list(counts))}, and not on one class."
+        cause = f"The object at x={patch.x}, y={patch.y} lies on {some(sorted(counts))}, and not on one class."
         raise bad_data("ambiguous-class", path, cause, "Check that the two images were exported together.")
     return max(classes, key=classes.__getitem__)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Sequence
 
 import numpy as np
 
-from ..counting.base import Counter
+from ..counting.base import Counter, narrowest
 from .subject import Examined, SourcePixels
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def tally_of(examined: Examined) -> Tally:
     if examined.source is not None:
         return _from_source(examined.source)
     instances = examined.instances
-    dtype = _narrowest(len(instances) + 1)
+    dtype = narrowest(len(instances) + 1)
     painted = [(crop * dtype(number)).ravel() for number, crop in enumerate(instances.crops, 1)]
     pixels = np.concatenate([np.zeros(0, dtype), *painted])
     return Tally(pixels, np.append(-1, instances.areas), range(1, len(instances) + 1))
@@ -59,11 +59,7 @@ def _from_source(source: SourcePixels) -> Tally:
     expected[bin_of[source.background]] = -1
     is_split = any(count > 1 for count in collections.Counter(source.values).values())
     bins = None if is_split else [bin_of[value] for value in source.values]
-    return Tally(pixels.astype(_narrowest(len(expected)), copy=False), expected, bins)
-
-
-def _narrowest(bins: int) -> Any:
-    return np.uint8 if bins <= 1 << 8 else np.uint16 if bins <= 1 << 16 else np.int32
+    return Tally(pixels.astype(narrowest(len(expected)), copy=False), expected, bins)
 
 
 def count_all(counter: Counter, tallies: Sequence[Tally]) -> list[NDArray[np.int64]]:
@@ -72,7 +68,7 @@ def count_all(counter: Counter, tallies: Sequence[Tally]) -> list[NDArray[np.int
     width = max(_ROW, 16 * bins)
     heights = [tally.pixels.size // width + 1 for tally in tallies]
     tops = np.cumsum([0, *heights])
-    rows = np.zeros(tops[-1] * width, _narrowest(bins))
+    rows = np.zeros(tops[-1] * width, narrowest(bins))
     for top, tally in zip(tops.tolist(), tallies):
         rows[top * width : top * width + tally.pixels.size] = tally.pixels
     totals = np.add.reduceat(counter.count(rows.reshape(-1, width), bins), tops[:-1])

@@ -1,0 +1,71 @@
+"""The counts of many files as one CSV table."""
+
+from __future__ import annotations
+
+import contextlib
+import csv
+import functools
+import io
+import tempfile
+from typing import IO, TYPE_CHECKING, Sequence
+
+import numpy as np
+
+from .. import parallel, prefetch
+from ..errors import DataError, Finding
+from .base import Counter
+from .pixels import count_stack
+from .stacks import Stack
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+
+def pixels_in(paths: Sequence[str]) -> int:
+    """An estimate, from the first file that can be read."""
+    for path in paths:
+        with contextlib.suppress(DataError):
+            return Stack(path).size * len(paths)
+    return 0
+
+
+def write_csv(paths: Sequence[str], num_labels: int | None, counter: Counter, out: IO[str]) -> list[Finding]:
+    """A row for each frame of each good file, and the errors of the others.
+
+    The number of columns is known only after the last file, so the counts wait in a temporary file.
+    """
+    errors: list[Finding] = []
+    counted, width = [], num_labels or 0
+    # Two files at a time: one is read, or decompressed, while the other is counted.
+    results = prefetch.in_order(functools.partial(_count, num_labels, counter), paths, 2)
+    with tempfile.TemporaryFile() as spool:
+        with parallel.progress_bar("Counting", len(paths), "file") as bar, contextlib.closing(results):
+            for path, result in zip(paths, results):
+                bar.update()
+                if isinstance(result, DataError):
+                    errors += result.findings
+                else:
+                    spool.write(result.tobytes())
+                    counted.append((path, result.shape))
+                    width = max(width, result.shape[1])
+        spool.seek(0)
+        out.write(",".join(["file", "frame", *(f"label_{label}" for label in range(width))]) + "\n")
+        for path, (frames, labels) in counted:
+            table = np.frombuffer(spool.read(8 * frames * labels), np.int64).reshape(frames, labels)
+            row = _cell(path).replace("%", "%%") + ",%d" * (1 + labels) + ",0" * (width - labels) + "\n"
+            out.writelines(row % (frame, *counts) for frame, counts in enumerate(table.tolist()))
+    return errors
+
+
+def _count(num_labels: int | None, counter: Counter, path: str) -> NDArray[np.int64] | DataError:
+    try:
+        return count_stack(Stack(path), num_labels, counter)
+    except DataError as error:
+        return error
+
+
+def _cell(path: str) -> str:
+    """With ./ in front, a name that a spreadsheet would run as a formula is text, and still the same path."""
+    cell = io.StringIO()
+    csv.writer(cell).writerow([f"./{path}" if path[:1] in "=+-@\t\r\n " else path])
+    return cell.getvalue()[:-2]
