@@ -46,6 +46,8 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
+        if name == "tfdata":
+            return importlib.import_module(f"{__name__}.tfdata")
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

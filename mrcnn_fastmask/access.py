@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Callable, ContextManager, Iterator
 
 import numpy as np
 
-from . import locks
+from . import images, locks
 from .cache.store import Store, choose_folder
 from .errors import ERROR, ConfigError, DataError, FastMaskError, Finding, bad_data, size_text, some
 from .instances import Instances, tight_planes
@@ -34,6 +34,7 @@ class Reader:
         owner: The object whose code loads images and masks.
         runs_users_image: Whether `image` calls code of the user's.
         declares_inputs: Whether `image_inputs` can be relied on from one run to the next.
+        split: The split that the dataset was loaded from.
     """
 
     def __init__(self, dataset: Any, thread_safe: bool) -> None:
@@ -41,9 +42,10 @@ class Reader:
         self.store = Store(choose_folder(None))
         self.runs_users_image = True
         self.declares_inputs = False
+        self.split = "train"
         self._thread_safe = thread_safe
 
-    def fill_cache(self) -> None:
+    def fill_cache(self, n_jobs: int = -1) -> None:
         """Do what makes the first read of every image's masks quick."""
 
     def one_turn(self) -> ContextManager[Any]:
@@ -58,14 +60,18 @@ class Reader:
         """What `load_image` gives, possibly read-only."""
         return image_of(self.dataset, image_id)
 
+    def photo(self, image_id: int) -> images.Photo | None:
+        """The file that `image` decodes, where that is not left to the user's code."""
+        return None
+
+    def image_range(self, image_id: int) -> tuple[float, float] | None:
+        """The `image_range` of the image's source."""
+        return None
+
     def image_inputs(self, image_id: int) -> list[Any]:
         """The files that a user's `load_image` is known to read."""
         path = self.dataset.image_info[image_id].get("path")
         return [path] if isinstance(path, (str, os.PathLike)) and os.path.isfile(path) else []
-
-    def image_fingerprint(self, image_id: int) -> bytes:
-        """Of all that `image` depends on, where it is not the user's code."""
-        raise NotImplementedError
 
 
 def reader_of(dataset: Any, thread_safe: bool = False) -> Reader:

@@ -7,6 +7,7 @@ import contextlib
 import functools
 import logging
 import multiprocessing
+import numbers
 import os
 import pickle
 import sys
@@ -45,6 +46,13 @@ def progress_bar(description: str, total: int, unit: str = "image") -> Any:
     return Bar(desc=description, total=total, miniters=1, unit=unit, mininterval=0.1 if is_watched else 10)
 
 
+def process_count(n_jobs: int) -> int:
+    """What joblib's `n_jobs` stands for: -1 is every core, -2 all but one."""
+    if not isinstance(n_jobs, numbers.Integral) or n_jobs == 0:
+        raise ConfigError(f"The number of jobs is {n_jobs!r}. Use 1 for this process alone, or -1 for every core.")
+    return n_jobs if n_jobs > 0 else max(1, prefetch.cores() + 1 + n_jobs)
+
+
 def run(
     job: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item], n_jobs: int, description: str
 ) -> list[Result]:
@@ -53,9 +61,7 @@ def run(
     This process is one of the `n_jobs`. It calls for the others once its pace says that they will pay, and
     works on while they start, so a small job is never slower. They receive `shared` once, and their own items.
     """
-    if n_jobs == 0:
-        raise ConfigError("The number of jobs cannot be 0. Use 1 for this process alone, or -1 for every core.")
-    processes = n_jobs if n_jobs > 0 else prefetch.cores() + 1 + n_jobs
+    processes = process_count(n_jobs)
     results: list[Result] = []
     with progress_bar(description, len(items)) as bar:
         look_time, look_count = time.perf_counter(), 0

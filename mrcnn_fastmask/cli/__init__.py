@@ -56,11 +56,15 @@ def _parser() -> argparse.ArgumentParser:
     precache = command("precache", "render the cache, then validate instance sizes")
     validate = command("validate", "list what is wrong with a data set")
     validate.add_argument("--json", action="store_true", help="print JSON with `ok` and every finding")
-    for sub in (precache, validate):
+    export = command("export", "write sharded TFRecords, named after each split")
+    for sub in (precache, validate, export):
         sub.add_argument("config", metavar="CONFIG", help="the data set's YAML file")
         sub.add_argument("--split", help="default: all")
-        sub.add_argument("--jobs", type=int, default=-1, metavar="N", help="processes that render; default: all cores")
+        sub.add_argument("--jobs", type=int, default=-1, metavar="N", help="cores to use; default: all")
+    for sub in (precache, validate):
         sub.add_argument("--backend", choices=BACKENDS, default="auto", help="what counts the pixels")
+    export.add_argument("folder", metavar="FOLDER")
+    export.add_argument("--shards", type=int, metavar="N", help="default: one for every 128 MB")
 
     init = command("init", "print a config for the data in a folder", has_cache=False)
     init.add_argument("folder", metavar="FOLDER")

@@ -73,6 +73,17 @@ def _report(dataset: FastMaskDataset | DataError, backend: str, n_jobs: int | No
     return inspection.validate(dataset._provider, None, backend, n_jobs)
 
 
+def export(args: argparse.Namespace) -> int:
+    from ..tfdata import write_tfrecords
+
+    for split, dataset in _splits(args):
+        if isinstance(dataset, DataError):
+            raise dataset
+        shards, records = write_tfrecords(dataset, args.folder, shards=args.shards, n_jobs=args.jobs)
+        print(f"[{split}] {plural(records, 'record')} in {plural(len(shards), 'shard')}, from {shards[0]}", flush=True)
+    return 0
+
+
 def init(args: argparse.Namespace) -> int:
     from ..recognition import propose
 

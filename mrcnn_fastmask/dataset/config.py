@@ -49,7 +49,7 @@ class DataConfig:
                 f"There is no split {split!r}.{hint} Use {some(list(self.splits))}, or add it to `splits`."
             )
         dataset = FastMaskDataset(cache_dir=choose_folder(cache_dir, self.cache_dir))
-        dataset._provider.thresholds = self._thresholds
+        dataset._provider.thresholds, dataset._provider.split = self._thresholds, split
         classes = self._classes or self._classes_from_tables(split)
         for source in self.splits[split]:
             source = dataclasses.replace(source, dataset_classes=classes)

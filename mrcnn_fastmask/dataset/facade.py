@@ -86,7 +86,7 @@ class FastMaskDataset(Catalog, access.CompactDataset):
 
     def load_image(self, image_id: int) -> NDArray[Any]:
         """`[H, W, 3]`, in the frame of the masks. 8-bit files give uint8; deeper ones keep their values."""
-        pixels: NDArray[Any] = np.require(self._pixels(image_id), requirements=("C", "W"))
+        pixels: NDArray[Any] = np.require(self._photo(image_id).read(), requirements=("C", "W"))
         return pixels
 
     def load_mask(self, image_id: int) -> tuple[NDArray[np.bool_], NDArray[np.int32]]:
@@ -151,10 +151,6 @@ class FastMaskDataset(Catalog, access.CompactDataset):
 
     def _reader(self, thread_safe: bool) -> access.Reader:
         return OwnReader(self._provider, thread_safe)
-
-    def _pixels(self, image_id: int) -> NDArray[Any]:
-        """The photo, possibly read-only."""
-        return self._photo(image_id).read()
 
     def _photo(self, image_id: int) -> images.Photo:
         """Where the photo is, and the frame that its masks are in."""

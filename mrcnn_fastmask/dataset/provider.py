@@ -49,6 +49,7 @@ class Provider:
         self.store = store
         self.findings: list[Finding] = []  # from registration
         self.thresholds = Thresholds()
+        self.split = "train"
         self.classifier = Classifier(dataset)
         self._relisted: dict[Source, tuple[bytes, dict[str, Record]]] = {}
         self._run_store: RunStore | None = None
@@ -60,7 +61,7 @@ class Provider:
     def for_copy(self, dataset: Any) -> Provider:
         """The same settings for a shallow copy of the dataset."""
         provider = Provider(dataset, self.store)
-        provider.findings, provider.thresholds = list(self.findings), self.thresholds
+        provider.findings, provider.thresholds, provider.split = list(self.findings), self.thresholds, self.split
         return provider
 
     def run_store(self) -> RunStore:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import contextlib
 from typing import TYPE_CHECKING, Any, ContextManager, Iterator
 
-from .. import access, files
+from .. import access, files, images
 from ..cache.build import UnwritableCache
 from ..errors import DataError
+from ..formats.record import Record
 from ..instances import Instances
 
 if TYPE_CHECKING:
@@ -24,16 +25,16 @@ class OwnReader(access.Reader):
         super().__init__(dataset, thread_safe)
         self._provider = provider
         self._code = dataset._user_code()
-        self.store = provider.store
+        self.store, self.split = provider.store, provider.split
         self.runs_users_image = dataset._overrides("load_image")
         self.declares_inputs = dataset._overrides("mask_inputs") if self._code is None else self._code.is_declared
         if self._code is not None:
             self.owner = self._code.owner
 
-    def fill_cache(self) -> None:
+    def fill_cache(self, n_jobs: int = -1) -> None:
         if not self.dataset._overrides("load_mask"):
             with contextlib.suppress(DataError, UnwritableCache):  # bad images come up again when they are read
-                self._provider.precache(-1)
+                self._provider.precache(n_jobs)
 
     def one_turn(self) -> ContextManager[Any]:
         runs_users_code = self.runs_users_image or self.dataset._overrides("load_mask")
@@ -49,15 +50,16 @@ class OwnReader(access.Reader):
             return super().instances(image_id, after_image)
         return self._provider.instances(image_id)
 
+    def photo(self, image_id: int) -> images.Photo | None:
+        return None if self.runs_users_image else self.dataset._photo(image_id)
+
     def image(self, image_id: int) -> NDArray[Any]:
-        if self.runs_users_image:
-            return super().image(image_id)
-        pixels: NDArray[Any] = self.dataset._pixels(image_id)
-        return pixels
+        photo = self.photo(image_id)
+        return super().image(image_id) if photo is None else photo.read()
+
+    def image_range(self, image_id: int) -> tuple[float, float] | None:
+        record = self.dataset.image_info[image_id].get("annotation")
+        return record.source.image_range if isinstance(record, Record) else None
 
     def image_inputs(self, image_id: int) -> list[Any]:
         return [*super().image_inputs(image_id), *files.as_list(self.dataset.mask_inputs(image_id))]
-
-    def image_fingerprint(self, image_id: int) -> bytes:
-        photo = self.dataset._photo(image_id)
-        return files.digest(photo.path) + bytes([photo.upright])

@@ -11,7 +11,9 @@ from .record import Listing
 from .source import Source, is_unset, parse_source
 
 NAMES = ("label_image", "mask_files", "voc", "voc_xml", "csv", "labelme", "via", "coco", "yolo")
-_COMMON_KEYS = "format source root images annotations list fraction classes aliases ignore encoding orientation"
+_COMMON_KEYS = (
+    "format source root images annotations list fraction classes aliases ignore encoding orientation image_range"
+)
 
 
 def _module(name: object, origin: str) -> Any:

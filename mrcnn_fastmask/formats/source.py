@@ -6,6 +6,7 @@ Values come as text from YAML, or as Python objects from `add_source`.
 from __future__ import annotations
 
 import codecs
+import contextlib
 import os
 import re
 import reprlib
@@ -52,6 +53,7 @@ class Source:
     class_attribute: str | None = None
     columns: Columns | None = None
     boxes_as_masks: bool = False
+    image_range: tuple[float, float] | None = None
     # Not keys: what the dataset that takes the source has already, for formats that need it to read a label.
     dataset_classes: tuple[str, ...] = ()
     dataset_labels: tuple[str, ...] = ()
@@ -160,6 +162,14 @@ def _fraction(value: object) -> tuple[float, float]:
     raise ValueError("a range, such as (0, 0.9) for training and (0.9, 1) for validation, so that none overlap")
 
 
+def _range(value: Any) -> tuple[float, float]:
+    with contextlib.suppress(TypeError, ValueError):
+        low, high = map(float, () if isinstance(value, str) else value)
+        if 0 < high - low < float("inf"):
+            return low, high
+    raise ValueError("a low and a high value, such as [0, 4095]")
+
+
 def _pixel_key(value: object) -> PixelKey:
     text = ",".join(map(as_text, value)) if isinstance(value, (list, tuple)) else as_text(value)
     if re.fullmatch(r"-?[0-9]{1,19}", text.strip()):
@@ -215,6 +225,7 @@ PARSERS: dict[str, Callable[[Any], object]] = {
     "class_attribute": as_text,
     "columns": _columns,
     "boxes_as_masks": _flag,
+    "image_range": _range,
 }
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import itertools
 import logging
 import operator
@@ -23,7 +24,7 @@ from .settings import read_settings
 from .usable import find_usable
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
+    from numpy.typing import DTypeLike, NDArray
 
     Batch = tuple[list[NDArray[Any]], list[Any]]
 
@@ -78,10 +79,7 @@ class Batches:
         if errors:
             raise DataError(*errors)
         self.dataset = dataset
-        self.seed = (
-            int(seed) if seed is not None else 0 if shard[1] > 1 else int(np.random.default_rng().integers(2**32))
-        )
-        self.shard = shard
+        self._given_seed = seed
         self.workers = min(_DEFAULT_WORKERS, prefetch.cores()) if workers is None else workers
         self._augmentation = Augmentation(augmentation, self._settings.channels) if augmentation else None
         self._plain_sources = _known_sources(no_augmentation_sources, dataset)
@@ -89,9 +87,27 @@ class Batches:
         self._images = ScaledImages(self._reader, self._settings, cache_images, cache_bytes)
         self._assembler = Assembler(self._settings)
         self._usable = find_usable(self._reader, self._settings)
-        repeats = repeat_factors(self._usable.classes, None if balance is True else float(balance))
-        self._order = Order(self._usable.image_ids, repeats, shuffle, self.seed)
+        self._repeats = repeat_factors(self._usable.classes, None if balance is True else float(balance))
+        self._shuffle = shuffle
         self._warned: set[int] = set()
+        self._take_shard(shard)
+
+    def _take_shard(self, shard: tuple[int, int]) -> None:
+        default = 0 if shard[1] > 1 else np.random.default_rng().integers(2**32)
+        self.shard, self.seed = shard, int(default if self._given_seed is None else self._given_seed)
+        self._order = Order(self._usable.image_ids, self._repeats, self._shuffle, self.seed)
+
+    def for_shard(self, shard: tuple[int, int]) -> Batches:
+        """The batches that this one's arguments would give with another `shard`, without reading the masks again."""
+        check_options(shard=shard)
+        other = copy.copy(self)
+        if tuple(shard) != tuple(self.shard):
+            other._take_shard(shard)
+        return other
+
+    def layout(self) -> list[tuple[tuple[int | None, ...], DTypeLike]]:
+        """The shape and dtype of each of the seven inputs. A side that varies from image to image is None."""
+        return self._assembler.layout(self._usable.shape or (None, None))
 
     @property
     def image_ids(self) -> list[int]:

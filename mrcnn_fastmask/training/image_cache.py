@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .. import access
+from .. import access, files
 from ..cache.lookup import key_of, unchanged_during
 from ..cache.store import Store
 from ..errors import ConfigError
@@ -100,9 +100,11 @@ class ScaledImages:
         return Scaled(np.frombuffer(payload, dtype, offset=_LENGTH.size + length).reshape(shape), tuple(original_shape))
 
     def _fingerprint(self, image_id: int) -> bytes:
-        if self._memo is not None:
-            return self._memo.fingerprint(image_id)
-        return ascii(self._scaling).encode() + self._reader.image_fingerprint(image_id)
+        photo = self._reader.photo(image_id)
+        if photo is not None:
+            return ascii((self._scaling, photo.upright)).encode() + files.digest(photo.path)
+        assert self._memo is not None
+        return self._memo.fingerprint(image_id)
 
     def _scaled(self, image_id: int) -> Scaled:
         return scale(self._reader.image(image_id), self._settings, access.name_of(self._reader.dataset, image_id))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Mapping
 
 import numpy as np
 
@@ -13,6 +13,26 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 _MODES = ("square", "pad64", "crop", "none")
+DEFAULTS: dict[str, Any] = {
+    "NUM_CLASSES": 1,
+    "GPU_COUNT": 1,
+    "IMAGES_PER_GPU": 2,
+    "IMAGE_RESIZE_MODE": "square",
+    "IMAGE_MIN_DIM": 800,
+    "IMAGE_MAX_DIM": 1024,
+    "IMAGE_MIN_SCALE": 0.0,
+    "IMAGE_CHANNEL_COUNT": 3,
+    "MEAN_PIXEL": (123.7, 116.8, 103.9),
+    "USE_MINI_MASK": True,
+    "MINI_MASK_SHAPE": (56, 56),
+    "MAX_GT_INSTANCES": 100,
+    "BACKBONE_STRIDES": (4, 8, 16, 32, 64),
+    "RPN_ANCHOR_SCALES": (32, 64, 128, 256, 512),
+    "RPN_ANCHOR_RATIOS": (0.5, 1.0, 2.0),
+    "RPN_ANCHOR_STRIDE": 1,
+    "RPN_TRAIN_ANCHORS_PER_IMAGE": 256,
+    "RPN_BBOX_STD_DEV": (0.1, 0.1, 0.2, 0.2),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +54,16 @@ class Settings:
     anchor_stride: int
     train_anchors: int
     delta_std: NDArray[np.float64]
+
+
+def with_defaults(config: Any) -> Any:
+    """A config in which what `config` leaves out is as in matterport's. It is a mapping, an object or None."""
+    given = (
+        config if isinstance(config, Mapping) else {key: getattr(config, key) for key in dir(config) if key.isupper()}
+    )
+    complete = type("trainer" if isinstance(config, Mapping) else type(config).__name__, (), {})()
+    vars(complete).update({**DEFAULTS, **given})
+    return complete
 
 
 def read_settings(config: Any) -> Settings:
