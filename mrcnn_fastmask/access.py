@@ -158,13 +158,13 @@ def from_users(dataset: Any, image_id: int, load: Callable[[int], Any], after_im
     return Rendering(Instances.from_patches(masks.shape, patches, class_ids=class_ids), notes)
 
 
-def check_sizes(dataset: Any, image_id: int, image_shape: tuple[int, ...], instances: Instances) -> None:
+def check_sizes(dataset: Any, image_id: int, image_shape: tuple[int, ...], masks_shape: tuple[int, int]) -> None:
     """Refuse masks that do not have their image's size."""
-    if image_shape[:2] != instances.shape:
+    if image_shape[:2] != masks_shape:
         raise bad_data(
             "size-mismatch",
             name_of(dataset, image_id),
-            f"The image is {size_text(image_shape)}, but its masks are {size_text(instances.shape)}.",
+            f"The image is {size_text(image_shape)}, but its masks are {size_text(masks_shape)}.",
             "Build the masks at the size that load_image returns.",
         )
 
@@ -180,6 +180,13 @@ def setup_errors(dataset: Any, config: Any) -> Iterator[Finding]:
             fix = "Use one name in add_class and add_image."
             yield Finding(ERROR, "unknown-source", name_of(dataset, image_id), cause, fix)
     classes = len(dataset.class_info)
-    if config is not None and classes != config.NUM_CLASSES:
-        cause = f"NUM_CLASSES is {config.NUM_CLASSES}, but the dataset has {classes} classes with the background."
-        yield Finding(ERROR, "wrong-num-classes", type(config).__name__, cause, f"Set NUM_CLASSES = {classes}.")
+    stated = config.get("NUM_CLASSES") if isinstance(config, dict) else getattr(config, "NUM_CLASSES", None)
+    if stated not in (None, classes):
+        cause = f"NUM_CLASSES is {stated}, but the dataset has {classes} classes with the background."
+        yield Finding(
+            ERROR,
+            "wrong-num-classes",
+            "trainer" if isinstance(config, dict) else type(config).__name__,
+            cause,
+            f"Set NUM_CLASSES = {classes}.",
+        )

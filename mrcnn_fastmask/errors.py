@@ -16,6 +16,9 @@ class Finding(NamedTuple):
     path: str
     cause: str
     fix: str = ""
+    image_id: int | None = None
+    instance: int | None = None  # its position in what load_mask gives
+    class_name: str = ""
 
     @property
     def message(self) -> str:
@@ -66,6 +69,11 @@ def some(items: Sequence[object], most: int = 8) -> str:
     """The first few items, for a message."""
     shown = ", ".join(repr(item) for item in items[:most])
     return shown if len(items) <= most else f"{shown} and {len(items) - most} more"
+
+
+def plural(count: int, noun: str) -> str:
+    """`count` and a noun that takes an s."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def size_text(shape_hw: Sequence[int]) -> str:

@@ -113,6 +113,14 @@ class Photo(NamedTuple):
         """The image, not yet decoded."""
         return opened(self.path, self.extract() if self.extract else None)
 
+    def check(self) -> None:
+        """Raise what `read` would. A JPEG is decoded at an eighth of its size, which still reads all of it."""
+        with self.opened() as image:
+            if image.draft(None, (1, 1)) is None:
+                decode(image, self.path, self.upright)
+            else:
+                image.load()
+
     def read(self) -> NDArray[Any]:
         """`[H, W, 3]`, possibly read-only. 8-bit files give uint8; deeper ones keep their values."""
         with self.opened() as image:

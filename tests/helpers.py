@@ -131,7 +131,8 @@ def assert_refused(dataset, code, *words):
 
 
 def codes(report, severities=("error", "warning")):
-    return sorted({finding.code for finding in report.findings if finding.severity in severities})
+    """But for absent-class, which most data sets of one image have."""
+    return sorted({finding.code for finding in report.findings if finding.severity in severities} - {"absent-class"})
 
 
 def run_script(folder, code, *args):

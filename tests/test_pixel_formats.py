@@ -65,7 +65,7 @@ def test_no_class_or_two(tmp_path, name, code):
 def test_class_folders_and_a_file_that_is_added_later(tmp_path):
     dataset = with_files(tmp_path, ["a/dog/1.png"], glob="{stem}/*/*.png")
     assert dataset.load_mask(0)[1].tolist() == [2]
-    write(tmp_path / "a/cat/1.png", MASK)
+    write(tmp_path / "a/cat/1.png", filled()[:, :, 1])
     write(tmp_path / "a/cat/2.png", MASK & False)
     assert (dataset.load_mask(0)[1].tolist(), codes(dataset.validate())) == ([1, 2], ["empty-instance"])
 

@@ -17,16 +17,16 @@ _SIZES = struct.Struct("<4I")  # height, width, instances, bytes of JSON
 _COLUMNS = 6  # y1, x1, y2, x2, class id, area
 
 
-def encode(rendering: Rendering) -> bytes:
+def encode(rendering: Rendering, level: int = 6) -> bytes:
     """The payload of a cache entry. Equal renderings give equal bytes."""
     instances = rendering.instances
     table = np.column_stack([instances.boxes, instances.class_ids, instances.areas]).astype("<i4")
-    fields = [instances.labels, rendering.notes, rendering.values, rendering.zero_label]
+    fields = [instances.labels, [note[:5] for note in rendering.notes], rendering.values, rendering.zero_label]
     text = json.dumps(fields, separators=(",", ":")).encode()
     # Each row starts on a byte, so that deflate finds it in the row above.
     bits = (np.packbits(crop, axis=1).tobytes() for crop in instances.crops)
     sizes = _SIZES.pack(*instances.shape, len(instances), len(text))
-    return zlib.compress(b"".join([sizes, table.tobytes(), text, *bits]))
+    return zlib.compress(b"".join([sizes, table.tobytes(), text, *bits]), level)
 
 
 def decode(payload: bytes) -> Rendering:

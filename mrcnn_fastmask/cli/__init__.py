@@ -57,9 +57,14 @@ def _parser() -> argparse.ArgumentParser:
     validate = command("validate", "list what is wrong with a data set")
     validate.add_argument("--json", action="store_true", help="print JSON with `ok` and every finding")
     export = command("export", "write sharded TFRecords, named after each split")
-    for sub in (precache, validate, export):
+    validate.add_argument("--html", metavar="FILE", help="also write one self-contained page, with pictures")
+    profile = command("profile", "show where a training sample's time goes")
+    for sub in (validate, profile):
+        sub.add_argument("--trainer", metavar="FILE.py:CLASS", help="the host's Config; the file is run")
+    for sub in (precache, validate, export, profile):
         sub.add_argument("config", metavar="CONFIG", help="the data set's YAML file")
         sub.add_argument("--split", help="default: all")
+    for sub in (precache, validate, export):
         sub.add_argument("--jobs", type=int, default=-1, metavar="N", help="cores to use; default: all")
     for sub in (precache, validate):
         sub.add_argument("--backend", choices=BACKENDS, default="auto", help="what counts the pixels")

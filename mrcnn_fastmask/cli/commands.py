@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import glob
 import io
 import json
@@ -10,44 +11,48 @@ import math
 import os
 import shlex
 import sys
-from typing import Iterator
+from typing import Any, Iterator
 
 from .. import files, images
 from ..cache import store, upkeep
 from ..counting import choice, tables
-from ..dataset import inspection
+from ..dataset import inspection, trainer
 from ..dataset.config import DataConfig
 from ..dataset.facade import FastMaskDataset
 from ..demo import write_demo
-from ..errors import ConfigError, DataError
+from ..errors import ConfigError, DataError, plural
 from ..formats import discovery
-from ..validation.report import Report, plural, worst_first
+from ..training import profile as profiling
+from ..validation.html import page
+from ..validation.report import Report, worst_first
 
 
 def demo(args: argparse.Namespace) -> int:
     args.config = write_demo(args.folder)
-    print(f"The demo's config is {args.config}\n")
-    return precache(args)
+    status = precache(args)
+    print(f"Next, try: fastmask validate {shlex.quote(args.config)} --html report.html")
+    return status
 
 
 def precache(args: argparse.Namespace) -> int:
     ok = True
     for split, dataset in _splits(args):
         summary = "not all images could be rendered"
-        if isinstance(dataset, FastMaskDataset):
-            try:
+        if not isinstance(dataset, DataError):
+            with contextlib.suppress(DataError):  # validation lists the same errors
                 counts = dataset.precache(args.jobs)
                 summary = f"{counts.rendered:,} rendered, {counts.reused:,} reused, in {dataset.cache_dir}"
-            except DataError:
-                pass  # validation lists the same errors
-        report = _report(dataset, args.backend, None)
+        report = _report(dataset, None, args.backend, args.jobs, True)
         print(f"[{split}] {summary}\n{report}\n", flush=True)
         ok &= report.ok
     return 0 if ok else 1
 
 
 def validate(args: argparse.Namespace) -> int:
-    reports = {split: _report(dataset, args.backend, args.jobs) for split, dataset in _splits(args)}
+    if args.html and not args.html.lower().endswith((".html", ".htm")):  # it must never replace a config
+        raise ConfigError(f"--html {args.html}: Give a file name that ends in .html.")
+    config = _trainer(args)
+    reports = {split: _report(dataset, config, args.backend, args.jobs, False) for split, dataset in _splits(args)}
     ok = all(report.ok for report in reports.values())
     if args.json:
         splits = {split: report.to_dict() for split, report in reports.items()}
@@ -55,7 +60,24 @@ def validate(args: argparse.Namespace) -> int:
         print(json.dumps({"ok": ok, "findings": findings, "splits": splits}, indent=2))
     else:
         print("\n\n".join(f"[{split}] {report}" for split, report in reports.items()))
+    if args.html:
+        with files.replacing(args.html) as file:
+            file.write(page.render(reports, os.path.basename(args.config)).encode())
     return 0 if ok else 1
+
+
+def profile(args: argparse.Namespace) -> int:
+    config = _trainer(args) or DataConfig(args.config).trainer
+    for split, dataset in _splits(args):
+        if isinstance(dataset, DataError):
+            raise dataset
+        print(f"[{split}]", "\n".join(profiling.profile(dataset, config)), flush=True)
+    return 0
+
+
+def _trainer(args: argparse.Namespace) -> Any:
+    with contextlib.redirect_stdout(sys.stderr):  # training scripts print as they load
+        return trainer.from_file(args.trainer) if args.trainer else None
 
 
 def _splits(args: argparse.Namespace) -> Iterator[tuple[str, FastMaskDataset | DataError]]:
@@ -67,10 +89,10 @@ def _splits(args: argparse.Namespace) -> Iterator[tuple[str, FastMaskDataset | D
             yield split, error
 
 
-def _report(dataset: FastMaskDataset | DataError, backend: str, n_jobs: int | None) -> Report:
+def _report(dataset: FastMaskDataset | DataError, config: Any, backend: str, n_jobs: int, sizes_only: bool) -> Report:
     if isinstance(dataset, DataError):
         return Report(worst_first(dataset.findings), [], "no device")
-    return inspection.validate(dataset._provider, None, backend, n_jobs)
+    return inspection.validate(dataset._provider, config, backend, n_jobs, sizes_only)
 
 
 def export(args: argparse.Namespace) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import dataclasses
+import functools
 import os
 from typing import Any, Mapping
 
@@ -13,9 +14,11 @@ from ..cache.store import choose_folder
 from ..errors import ConfigError, DataError, FastMaskError, did_you_mean, some
 from ..formats.source import PARSERS, Source, as_number, as_path, parse_keys
 from ..validation.subject import Thresholds
+from . import trainer
 from .facade import FastMaskDataset
+from .provider import Origin
 
-_FILE_KEYS = ("splits", "validate", "cache_dir")
+_FILE_KEYS = ("splits", "validate", "trainer", "cache_dir")
 
 
 def load_dataset(
@@ -34,6 +37,7 @@ class DataConfig:
         self._check_keys(keys, _FILE_KEYS)
         own = parse_keys({key: keys.pop(key, None) for key in _FILE_KEYS}, self._parsers(), self.path)
         self._thresholds: Thresholds = own.get("validate", Thresholds())
+        self.trainer: dict[str, Any] | None = own.get("trainer")
         self.cache_dir: str | None = own.get("cache_dir")
         self.splits = self._sources(keys, own.get("splits", {"train": {}}))
         declared = {source.classes for sources in self.splits.values() for source in sources} - {None}
@@ -49,7 +53,8 @@ class DataConfig:
                 f"There is no split {split!r}.{hint} Use {some(list(self.splits))}, or add it to `splits`."
             )
         dataset = FastMaskDataset(cache_dir=choose_folder(cache_dir, self.cache_dir))
-        dataset._provider.thresholds, dataset._provider.split = self._thresholds, split
+        others = functools.partial(self._other_splits, split)
+        dataset._provider.origin = Origin((), (), split, self._thresholds, self.trainer, others)
         classes = self._classes or self._classes_from_tables(split)
         for source in self.splits[split]:
             source = dataclasses.replace(source, dataset_classes=classes)
@@ -58,6 +63,13 @@ class DataConfig:
             raise self._error(f"The split {split!r} has no images. Raise its `fraction`, or add to its `list`.")
         dataset.prepare()
         return dataset
+
+    def _other_splits(self, split: str) -> dict[str, FastMaskDataset]:
+        others = {}
+        for name in self.splits:
+            with contextlib.suppress(FastMaskError):  # validating that split says what is wrong with it
+                others.update({} if name == split else {name: self.load(name)})
+        return others
 
     def _classes_from_tables(self, wanted: str) -> tuple[str, ...]:
         """The classes that the category tables of all splits agree on."""
@@ -105,7 +117,12 @@ class DataConfig:
                 raise ValueError("a mapping, such as {train: {fraction: 0.9}, val: {fraction: 0.1}}")
             return value
 
-        return {"splits": splits, "validate": thresholds, "cache_dir": folder}
+        return {
+            "splits": splits,
+            "validate": thresholds,
+            "trainer": lambda block: trainer.from_block(block, self.path),
+            "cache_dir": folder,
+        }
 
     def _sources(self, defaults: Mapping[str, Any], splits: Mapping[str, Any]) -> dict[str, list[Source]]:
         sources: dict[str, list[Source]] = collections.defaultdict(list)

@@ -107,14 +107,16 @@ class FastMaskDataset(Catalog, access.CompactDataset):
         """
         return self._provider.precache(n_jobs)
 
-    def validate(self, config: Any = None, backend: str = "auto") -> Report:
-        """Check every image's instances, and count their pixels on a GPU if there is one.
+    def validate(self, config: Any = None, backend: str = "auto", *, sizes_only: bool = False) -> Report:
+        """Check every image and instance, and count their pixels on a GPU if there is one.
 
         Args:
-            config: The host's `Config`, to check NUM_CLASSES.
+            config: The host's `Config`, to find what its resizing, anchors and mini-masks do to the data.
+                The default is the `trainer:` block of the data set's config, if it has one.
             backend: "auto", "numpy", "tensorflow" or "torch". The last two run in a process of their own.
+            sizes_only: Check only that masks load and have sound sizes, which decodes no photo.
         """
-        return inspection.validate(self._provider, config, backend, n_jobs=-1)
+        return inspection.validate(self._provider, config, backend, -1, sizes_only)
 
     def class_of(self, label: str) -> str | None:
         """Hook: the class name for a label, or None to leave it out. docs/config.md has the default rule."""
@@ -172,6 +174,9 @@ class FastMaskDataset(Catalog, access.CompactDataset):
         # A category table's own ids are kept as the source's, for map_source_class_id and COCO's evaluation.
         self._share_classes(name, classes, {class_name: key for key, class_name in listing.categories.items()})
         self._provider.classifier.table(name, next(iter(listing.records), None))  # a wrong alias is an error now
-        self._provider.findings += listing.findings
+        origin = self._provider.origin
+        self._provider.origin = origin._replace(
+            sources=(*origin.sources, source), findings=(*origin.findings, *listing.findings)
+        )
         for record in listing.records:
             self.add_image(name, record.id, record.image, annotation=record)

@@ -8,9 +8,8 @@ from typing import Any, Iterator
 
 import numpy as np
 
-from .. import access, locks
+from .. import access, formats, parallel
 from ..cache import lookup
-from ..cache.build import UnwritableCache
 from ..counting import choice
 from ..errors import WARNING, DataError, Finding, size_text
 from ..formats.record import Record
@@ -22,48 +21,67 @@ from ..validation.subject import Examined, SourcePixels, Subject
 from .provider import Provider
 
 
-def validate(provider: Provider, config: Any, backend: str, n_jobs: int | None) -> Report:
-    """Validate a dataset. Unless `n_jobs` is None, a pool first renders what the cache lacks."""
+def validate(provider: Provider, config: Any, backend: str, n_jobs: int, sizes_only: bool) -> Report:
+    """Validate a dataset. A pool first renders what the cache lacks."""
+    threads = parallel.process_count(n_jobs)
+    config = provider.origin.trainer if config is None else config
     with contextlib.closing(choice.isolated(backend)) as counter:
-        if n_jobs is not None:
-            with contextlib.suppress(DataError, UnwritableCache):  # bad images come up again below
-                provider.precache(n_jobs)
-        return run.validate(_Subject(provider, config), provider.thresholds, counter)
+        subject = _Subject(provider, config, sizes_only)
+        if not subject.seems_cached():
+            subject.reader.fill_cache(n_jobs)
+        return run.validate(subject, provider.origin.thresholds, counter, config, sizes_only, threads)
 
 
 class _Subject(Subject):
-    def __init__(self, provider: Provider, config: Any) -> None:
-        self._provider = provider
+    def __init__(self, provider: Provider, config: Any, sizes_only: bool) -> None:
+        self._provider, self._sizes_only = provider, sizes_only
         self._dataset = dataset = provider.dataset
-        self.image_count = len(dataset.image_info)
+        self.reader = access.reader_of(dataset)
         self.class_names = [str(info["name"]) for info in dataset.class_info]
-        self.findings = [*provider.findings, *access.setup_errors(dataset, config)]
+        self.findings = [*provider.origin.findings, *access.setup_errors(dataset, config)]
+
+    def seems_cached(self) -> bool:
+        """By a look at a few images. If so, a pass to fill the cache would only read it twice."""
+        count = len(self._dataset.image_info)
+        with contextlib.suppress(DataError):
+            image_ids = range(count - 1, -1, -max(1, count // 8))
+            return self._provider.memo() is None and all(lookup.stored(*self._provider.recipe(i)) for i in image_ids)
+        return False
 
     def examine(self, image_id: int) -> Examined:
-        dataset = self._dataset
-        record = None
+        dataset, record = self._dataset, None
         if dataset._overrides("load_mask"):
-            with locks.of(dataset):
+            with self.reader.one_turn():
                 rendering = access.from_users(dataset, image_id, dataset.load_mask)
-            path, instances, kept = access.name_of(dataset, image_id), rendering.instances, None
+            path, instances = access.name_of(dataset, image_id), rendering.instances
+            kept = list(range(len(instances)))
         else:
             recipe, store = self._provider.recipe(image_id)
             rendering = lookup.fetch(recipe, store)
             path, (instances, kept) = recipe.path, self._provider.classified(image_id, recipe, rendering)
             record = recipe if isinstance(recipe, Record) else None
-        dropped = [] if kept is None else sorted(set(range(len(rendering.instances))).difference(kept))
-        examined = Examined(
+        # A record has compared its size with the photo's, and a full validation loads the image anyway.
+        if self._sizes_only and (record is None or self.reader.runs_users_image):
+            with self.reader.one_turn():
+                access.check_sizes(dataset, image_id, self.reader.image(image_id).shape, instances.shape)
+        notes = [note._replace(path=path, image_id=image_id) for note in rendering.notes]
+        dropped = sorted(set(range(len(rendering.instances))).difference(kept))
+        return Examined(
+            image_id,
             path,
             instances,
-            [note._replace(path=path) for note in rendering.notes],
-            None if record is None else _source_pixels(record, rendering, kept or []),
+            [self.class_names[abs(class_id)] for class_id in instances.class_ids.tolist()],
+            [*notes, *self._declared_size(image_id, instances)],
+            None if record is None else _source_pixels(record, rendering, kept),
             [rendering.instances.labels[index] for index in dropped],
+            record is not None and (record.JOINS_PARTS or record.source.split_parts is False),
         )
-        if record is None or dataset._overrides("load_image"):  # else the record has compared the sizes
-            with locks.of(dataset), self._provider.running():
-                image = access.image_of(dataset, image_id)
-            access.check_sizes(dataset, image_id, image.shape, examined.instances)
-        return examined._replace(findings=[*examined.findings, *self._declared_size(image_id, examined.instances)])
+
+    def unused_annotations(self) -> list[Finding]:
+        return [finding for source in self._provider.origin.sources for finding in formats.unused_annotations(source)]
+
+    def other_splits(self) -> dict[str, access.Reader]:
+        return {split: access.reader_of(dataset) for split, dataset in self._provider.origin.other_splits().items()}
 
     def discard(self, image_id: int) -> None:
         if not self._dataset._overrides("load_mask"):

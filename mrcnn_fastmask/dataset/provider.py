@@ -41,15 +41,24 @@ class UserCode(NamedTuple):
     version: object = None
 
 
+class Origin(NamedTuple):
+    """Where a dataset's images were registered from, and what its config says about validating them."""
+
+    sources: tuple[Source, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    split: str = "train"
+    thresholds: Thresholds = Thresholds()
+    trainer: dict[str, Any] | None = None
+    other_splits: Callable[[], dict[str, Any]] = dict
+
+
 class Provider:
     """All the state that a dataset needs for its masks, kept apart from the attributes of users' classes."""
 
     def __init__(self, dataset: Any, store: Store) -> None:
         self.dataset = dataset
         self.store = store
-        self.findings: list[Finding] = []  # from registration
-        self.thresholds = Thresholds()
-        self.split = "train"
+        self.origin = Origin()
         self.classifier = Classifier(dataset)
         self._relisted: dict[Source, tuple[bytes, dict[str, Record]]] = {}
         self._run_store: RunStore | None = None
@@ -61,7 +70,7 @@ class Provider:
     def for_copy(self, dataset: Any) -> Provider:
         """The same settings for a shallow copy of the dataset."""
         provider = Provider(dataset, self.store)
-        provider.findings, provider.thresholds, provider.split = list(self.findings), self.thresholds, self.split
+        provider.origin = self.origin
         return provider
 
     def run_store(self) -> RunStore:

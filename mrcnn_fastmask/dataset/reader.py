@@ -25,7 +25,7 @@ class OwnReader(access.Reader):
         super().__init__(dataset, thread_safe)
         self._provider = provider
         self._code = dataset._user_code()
-        self.store, self.split = provider.store, provider.split
+        self.store, self.split = provider.store, provider.origin.split
         self.runs_users_image = dataset._overrides("load_image")
         self.declares_inputs = dataset._overrides("mask_inputs") if self._code is None else self._code.is_declared
         if self._code is not None:

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import dataclasses
 import importlib
+import os
+import re
 from typing import Any, Mapping
 
-from ..errors import ConfigError, did_you_mean
+from ..errors import WARNING, ConfigError, Finding, did_you_mean
 from ..labels import IGNORE_LABEL, fold
+from .discovery import STEM, find_files
 from .record import Listing
 from .source import Source, is_unset, parse_source
 
+_IS_A_LIST = re.compile(r"(classes|train|val|test)\.txt$")
 NAMES = ("label_image", "mask_files", "voc", "voc_xml", "csv", "labelme", "via", "coco", "yolo")
 _COMMON_KEYS = (
     "format source root images annotations list fraction classes aliases ignore encoding orientation image_range"
@@ -48,6 +53,18 @@ def categories(source: Source) -> Mapping[Any, str]:
     """`register(source).categories`, without the rest of that work."""
     read = getattr(_module(source.format, source.origin), "categories", None)
     return {} if read is None else dict(read(source))
+
+
+def unused_annotations(source: Source) -> list[Finding]:
+    """A warning for each file that fits the template of `annotations`, and that no image of any split asks for."""
+    if STEM not in (source.annotations or "") or source.format in ("labelme", "via", "coco", "csv"):
+        return []
+    records = register(dataclasses.replace(source, list=None, fraction=None)).records
+    used = {path for record in records for path in (record.image, *record.inputs())}
+    pattern = re.sub(r"\*+", "*", str(source.annotations).replace(STEM, "*"))
+    others = [path for path in find_files(source, pattern) if path not in used and not os.path.isdir(path)]
+    cause, fix = "It belongs to no image, so it is not used.", "Restore the image, or give the two the same stem."
+    return [Finding(WARNING, "unused-annotation", path, cause, fix) for path in others if not _IS_A_LIST.search(path)]
 
 
 def default_classes(source: Source, table: Mapping[Any, str]) -> tuple[str, ...]:

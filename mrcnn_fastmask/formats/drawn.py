@@ -98,6 +98,7 @@ class Drawn(Record):
     """A record whose masks are drawn from coordinates."""
 
     __slots__ = ()
+    JOINS_PARTS = True
 
     @abc.abstractmethod
     def read(self) -> Annotation:

@@ -20,6 +20,7 @@ class Record(Recipe):
 
     RENDERER: ClassVar[str]  # the format, and a version to raise with any change to what it renders
     NUMBERED_LABELS: ClassVar[bool] = True  # people typed the labels, so `cat2` may be a cat
+    JOINS_PARTS: ClassVar[bool] = False  # an instance in several parts was made so on purpose
 
     def __init__(self, source: Source, image: str, annotation: str) -> None:
         self.source = source

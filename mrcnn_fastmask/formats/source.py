@@ -132,7 +132,8 @@ def _aliases(value: object) -> dict[str, str]:
     return {as_text(label): as_text(name) for label, name in value.items()}
 
 
-def _flag(value: object) -> bool:
+def as_flag(value: object) -> bool:
+    """True or false, in any of YAML's words for them."""
     word = str(value).lower()
     if word not in ("true", "yes", "on", "false", "no", "off"):
         raise ValueError("true or false")
@@ -220,11 +221,11 @@ PARSERS: dict[str, Callable[[Any], object]] = {
     "orientation": _orientation,
     "names": _names_key,
     "background": _pixel_key,
-    "split_parts": _flag,
+    "split_parts": as_flag,
     "class_images": as_path,
     "class_attribute": as_text,
     "columns": _columns,
-    "boxes_as_masks": _flag,
+    "boxes_as_masks": as_flag,
     "image_range": _range,
 }
 

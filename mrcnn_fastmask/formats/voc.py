@@ -61,6 +61,7 @@ class VocPair(Record):
     __slots__ = ("class_image",)
     RENDERER = "voc 1"
     NUMBERED_LABELS = False
+    JOINS_PARTS = True
 
     def __init__(self, source: Source, image: str, annotation: str, class_image: str | None) -> None:
         super().__init__(source, image, annotation)

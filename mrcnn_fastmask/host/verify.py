@@ -52,7 +52,7 @@ def _compare(
 ) -> Iterator[str]:
     dataset, settings = request.dataset, read_settings(request.config)
     instances = access.from_users(dataset, image_id, lambda _: masks).instances
-    access.check_sizes(dataset, image_id, image.shape, instances)
+    access.check_sizes(dataset, image_id, image.shape, instances.shape)
     scaled = image_cache.scale(image, settings, access.name_of(dataset, image_id))
     # The host draws its crop from Python's generator, down and then across, and again while it is empty.
     placed = sample.place(image_id, scaled, instances, settings, functools.partial(random.Random(seed).randint, 0))

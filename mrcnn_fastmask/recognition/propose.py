@@ -10,8 +10,7 @@ from typing import Any, Dict, Iterator, Sequence
 import yaml
 
 from .. import formats
-from ..errors import bad_data
-from ..validation.report import plural
+from ..errors import bad_data, plural
 from . import guesses
 from .classes import classes_of
 from .tree import Tree

@@ -41,7 +41,7 @@ def record_for(reader: access.Reader, image_id: int, source_id: int, image_range
         instances = reader.instances(image_id, after_image=image is None)
     if image is None:
         image = as_png(_eight_bits(np.asarray(pixels), image_range or reader.image_range(image_id), name))
-    access.check_sizes(dataset, image_id, image.shape, instances)
+    access.check_sizes(dataset, image_id, image.shape, instances.shape)
     names = [str(dataset.class_info[abs(class_id)]["name"]) for class_id in instances.class_ids.tolist()]
     return serialize(image, os.path.basename(name), source_id, instances, names)
 

@@ -64,15 +64,23 @@ class Anchors:
         centres, halves = cells_yx * self._step[grids], 0.5 * self._size[:, grids]
         return np.concatenate([centres - halves, centres + halves])
 
+    def best_ious(self, boxes: NDArray[np.float64]) -> NDArray[np.float64]:
+        """For `[4, N]` boxes, the highest IoU of each with any anchor."""
+        return self._peaks(boxes)[2]
+
+    def _peaks(self, boxes: NDArray[np.float64]) -> tuple[NDArray[Any], NDArray[Any], NDArray[np.float64]]:
+        """For each box and grid, the most overlap along each axis and the two areas' sum; and `best_ious`."""
+        low, high, size = boxes[:2, :, None], boxes[2:, :, None], self._size[:, None]  # all [2, N, G]
+        # An overlap is a product of one along y and one along x, and each is greatest at the nearest centre.
+        centres = np.rint((low + high) / (2 * self._step)).clip(0, self._cells[:, None] - 1) * self._step
+        most = np.maximum(np.minimum(high, centres + size / 2) - np.maximum(low, centres - size / 2), 0)
+        areas, peak = (high - low).prod(axis=0) + size.prod(axis=0), most[0] * most[1]
+        return most, areas, (peak / (areas - peak)).max(axis=1)
+
     def near(self, boxes: NDArray[np.float64], threshold: float) -> Matches:
         """For `[4, N]` boxes: at least every anchor with an IoU of `threshold`, and each box's best anchors."""
-        low, high, size = boxes[:2, :, None], boxes[2:, :, None], self._size[:, None]  # all [2, N, G]
-        last = self._cells[:, None] - 1
-        # An overlap is a product of one along y and one along x, and each is greatest at the nearest centre.
-        centres = np.rint((low + high) / (2 * self._step)).clip(0, last) * self._step
-        most = np.maximum(np.minimum(high, centres + size / 2) - np.maximum(low, centres - size / 2), 0)
-        areas, peak = (high - low).prod(axis=0) + size.prod(axis=0), most.prod(axis=0)
-        wanted = np.minimum((peak / (areas - peak)).max(axis=1, keepdims=True), threshold) * (1 - _SLACK)
+        (most, areas, best), last = self._peaks(boxes), self._cells[:, None] - 1
+        wanted, peak = np.minimum(best, threshold)[:, None] * (1 - _SLACK), most[0] * most[1]
         least_overlap = wanted * areas / (1 + wanted)
         box, grid = (peak >= least_overlap).nonzero()
         # Even with the most overlap along one axis, the other needs this much, which bounds the centre.

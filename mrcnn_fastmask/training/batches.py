@@ -80,7 +80,7 @@ class Batches:
             raise DataError(*errors)
         self.dataset = dataset
         self._given_seed = seed
-        self.workers = min(_DEFAULT_WORKERS, prefetch.cores()) if workers is None else workers
+        self.workers = self.default_workers() if workers is None else workers
         self._augmentation = Augmentation(augmentation, self._settings.channels) if augmentation else None
         self._plain_sources = _known_sources(no_augmentation_sources, dataset)
         self._reader = access.reader_of(dataset, thread_safe)
@@ -91,6 +91,11 @@ class Batches:
         self._shuffle = shuffle
         self._warned: set[int] = set()
         self._take_shard(shard)
+
+    @staticmethod
+    def default_workers() -> int:
+        """Enough to stay far ahead of a GPU."""
+        return min(_DEFAULT_WORKERS, prefetch.cores())
 
     def _take_shard(self, shard: tuple[int, int]) -> None:
         default = 0 if shard[1] > 1 else np.random.default_rng().integers(2**32)
@@ -152,7 +157,7 @@ class Batches:
         with self._reader.one_turn(), self._images.running():
             image = self._images.load(image_id)
             instances = self._reader.instances(image_id, after_image=not self._images.is_cached)
-        access.check_sizes(self.dataset, image_id, image.original_shape, instances)
+        access.check_sizes(self.dataset, image_id, image.original_shape, instances.shape)
         return samples.place(image_id, image, instances, self._settings, lambda most: int(rng.integers(most + 1)))
 
     def _augment(self, sample: Sample, rng: np.random.Generator) -> Sample:

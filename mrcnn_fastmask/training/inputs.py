@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Sequence
 import numpy as np
 
 from .. import memory
+from ..instances import Instances
 from ..normalization import write_scaled
 from . import rpn
 from .anchors import Anchors
@@ -60,7 +61,7 @@ class Assembler:
     ) -> None:
         """Fill one slot of a batch."""
         settings, plan, instances = self.settings, sample.plan, sample.instances
-        self._write_image(inputs.images[slot], sample)
+        self.write_image(inputs.images[slot], sample)
         meta = inputs.image_meta[slot]
         meta[:12] = (sample.image_id, *sample.original_shape, *plan.shape, settings.channels, *plan.window, plan.scale)
         meta[12:][list(active_classes)] = 1
@@ -70,7 +71,12 @@ class Assembler:
         inputs.rpn_match[slot, targets.negatives] = -1
         inputs.rpn_bbox[slot, : len(targets.deltas)] = targets.deltas
 
-        if len(instances) > settings.max_instances:  # after the anchors have seen them all, as in the host
+        self.write_instances(inputs, slot, instances, rng)
+
+    def write_instances(self, inputs: Inputs, slot: int, instances: Instances, rng: np.random.Generator) -> None:
+        """Class ids, boxes and masks. As in the host, a surplus is dropped after the anchors have seen it."""
+        settings = self.settings
+        if len(instances) > settings.max_instances:
             instances = instances.select(rng.permutation(len(instances))[: settings.max_instances].tolist())
         inputs.gt_class_ids[slot, : len(instances)] = instances.class_ids
         inputs.gt_boxes[slot, : len(instances)] = instances.boxes
@@ -81,7 +87,7 @@ class Assembler:
             else:
                 masks[:, :, index] = mini_mask(crop, settings.mini_mask_shape)
 
-    def _write_image(self, out: NDArray[np.float32], sample: Sample) -> None:
+    def write_image(self, out: NDArray[np.float32], sample: Sample) -> None:
         """Subtract the mean. Padding is black, and is written only where the image is not."""
         offset = -self.settings.mean_pixel
         y1, x1, y2, x2 = sample.filled

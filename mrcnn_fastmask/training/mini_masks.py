@@ -16,6 +16,13 @@ def mini_mask(crop: NDArray[np.bool_], shape_hw: tuple[int, int]) -> NDArray[np.
     return coverage(crop, shape_hw) > 0.5
 
 
+def expanded(mini: NDArray[np.bool_], shape_hw: tuple[int, ...]) -> NDArray[np.bool_]:
+    """A mini-mask at the size of its box again."""
+    rows, columns = (((np.arange(new) + 0.5) * old / new).astype(np.intp) for old, new in zip(mini.shape, shape_hw))
+    pixels: NDArray[np.bool_] = mini.T[columns].T[rows]
+    return pixels
+
+
 def coverage(crop: NDArray[np.bool_], shape_hw: tuple[int, int]) -> NDArray[np.float32]:
     """The mini-mask before rounding: bilinear, with zeros outside the crop."""
     if crop[0, 0] and crop.all():  # the host clips to the crop's range, so a full one has no dark rim

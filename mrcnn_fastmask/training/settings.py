@@ -93,6 +93,9 @@ def read_settings(config: Any) -> Settings:
     )
     strides, scales = get("BACKBONE_STRIDES"), get("RPN_ANCHOR_SCALES")
     demand(0 < len(scales) <= len(strides), "Give one of RPN_ANCHOR_SCALES for each of BACKBONE_STRIDES.")
+    demand(min(strides) > 0 and get("RPN_ANCHOR_STRIDE") > 0, "Make the strides positive.")
+    sizes = np.concatenate([*map(np.ravel, scales), get("RPN_ANCHOR_RATIOS")])
+    demand(sizes.min() > 0, "Make RPN_ANCHOR_SCALES and RPN_ANCHOR_RATIOS positive.")
     if callable(getattr(config, "BACKBONE", None)):
         shapes = get("COMPUTE_BACKBONE_SHAPE")(image_shape)
     else:
@@ -100,6 +103,7 @@ def read_settings(config: Any) -> Settings:
     batch_size = int(config.BATCH_SIZE if hasattr(config, "BATCH_SIZE") else get("IMAGES_PER_GPU") * get("GPU_COUNT"))
     demand(batch_size > 0, f"The batch size is {batch_size}. Make IMAGES_PER_GPU and GPU_COUNT positive.")
     mini_shape = tuple(map(int, get("MINI_MASK_SHAPE"))) if get("USE_MINI_MASK") else None
+    demand(mini_shape is None or (len(mini_shape) == 2 and min(mini_shape) > 0), "Give MINI_MASK_SHAPE two sides.")
     return Settings(
         batch_size=batch_size,
         num_classes=int(get("NUM_CLASSES")),

@@ -5,8 +5,7 @@ from __future__ import annotations
 import collections
 from typing import Iterator, Sequence
 
-from ..errors import INFO, Finding, some
-from .report import plural
+from ..errors import INFO, Finding, plural, some
 from .subject import Examined
 
 
@@ -14,7 +13,6 @@ class Census:
     """Counts of classes and labels, gathered one image at a time."""
 
     def __init__(self, class_names: Sequence[str]) -> None:
-        self._class_names = class_names
         self.class_counts = dict.fromkeys(class_names[1:], 0)
         self.label_counts: collections.Counter[tuple[str, str | None]] = collections.Counter()
         self._first_path: dict[tuple[str, str | None], str] = {}
@@ -22,8 +20,7 @@ class Census:
 
     def add(self, examined: Examined) -> None:
         """Take one image in."""
-        instances = examined.instances
-        names = [self._class_names[abs(class_id)] for class_id in instances.class_ids.tolist()]
+        instances, names = examined.instances, examined.names
         for name in names:
             self.class_counts[name] = self.class_counts.get(name, 0) + 1
         changed: list[tuple[str, str | None]] = [(label, None) for label in examined.left_out]

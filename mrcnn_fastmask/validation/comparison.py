@@ -9,9 +9,9 @@ from typing import Any, Iterator
 import numpy as np
 
 from .. import access
-from ..errors import ERROR, INFO, WARNING, ConfigError, DataError, Finding, size_text, some
+from ..errors import ERROR, INFO, WARNING, ConfigError, DataError, Finding, plural, size_text, some
 from ..instances import Instances
-from .report import Report, plural, worst_first
+from .report import Report, worst_first
 
 
 def compare(old: Any, new: Any, limit: int | None = 20) -> Report:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Iterator, Sequence
+from typing import TYPE_CHECKING, Iterator
 
 import numpy as np
 
-from ..errors import ERROR, WARNING, Finding
+from ..errors import ERROR, Finding, plural
 from .recount import Tally
-from .report import plural
 from .subject import Examined, Thresholds
 
 if TYPE_CHECKING:
@@ -33,22 +32,12 @@ def disagreement(examined: Examined, tally: Tally, counts: NDArray[np.int64]) ->
     )
 
 
-def odd_sizes(
-    examined: Examined, areas: NDArray[np.int64], class_names: Sequence[str], thresholds: Thresholds
-) -> Iterator[Finding]:
+def odd_sizes(examined: Examined, areas: NDArray[np.int64], thresholds: Thresholds) -> Iterator[Finding]:
     """A warning for each tiny or huge instance."""
-    instances = examined.instances
-    image_area = instances.shape[0] * instances.shape[1]
-    is_tiny, is_huge = areas < thresholds.min_area, areas > thresholds.max_area_fraction * image_area
-    for index in (is_tiny | is_huge).nonzero()[0].tolist():
-        name = instances.labels[index] or class_names[abs(instances.class_ids[index])]
-        y, x = instances.boxes[index, :2].tolist()
-        which = f"Instance {index} ({name!r} at x={x}, y={y})"
-        if is_tiny[index]:
-            cause = f"{which} has only {plural(int(areas[index]), 'pixel')}."
-            fix = "Remove it if it is a stray click, or lower `validate: {min_area: ...}`."
-            yield Finding(WARNING, "tiny-instance", examined.path, cause, fix)
-        else:
-            cause = f"{which} covers {areas[index] / image_area:.1%} of the image."
-            fix = "Check that it is not the background, or raise `validate: {max_area_fraction: ...}`."
-            yield Finding(WARNING, "huge-instance", examined.path, cause, fix)
+    image_area = examined.instances.shape[0] * examined.instances.shape[1]
+    for index in (areas < thresholds.min_area).nonzero()[0].tolist():
+        fix = "Remove it if it is a stray click, or lower `validate: {min_area: ...}`."
+        yield examined.warning("tiny-instance", f"has only {plural(int(areas[index]), 'pixel')}.", fix, index)
+    for index in (areas > thresholds.max_area_fraction * image_area).nonzero()[0].tolist():
+        fix = "Check that it is not the background, or raise `validate: {max_area_fraction: ...}`."
+        yield examined.warning("huge-instance", f"covers {areas[index] / image_area:.1%} of the image.", fix, index)

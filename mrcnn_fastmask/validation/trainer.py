@@ -1,0 +1,103 @@
+"""What is left of one image's instances after the trainer has resized them, worked out by the feed's own code."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Iterator, NamedTuple
+
+import numpy as np
+
+from ..errors import Finding, plural, size_text
+from ..instances import Instances, Patch
+from ..training import resize
+from ..training.anchors import Anchors
+from ..training.mini_masks import expanded, mini_mask
+from ..training.rpn import NEGATIVE_IOU
+from ..training.settings import Settings
+from .subject import Examined
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+FEW_PIXELS = 16
+RUINED_IOU = 0.5
+
+
+class Seen(NamedTuple):
+    """For each instance: its resized pixels or None, their box and count, and its best anchor's and mini-mask's IoU."""
+
+    plan: resize.Plan
+    patches: list[Patch | None]
+    boxes: NDArray[np.float64]
+    areas: NDArray[np.int64]
+    anchor_ious: NDArray[np.float64]
+    mini_ious: NDArray[np.float64]
+
+    def without_pixels(self) -> Seen:
+        """Small enough to keep for many images."""
+        return self._replace(patches=[])
+
+
+class Trainer:
+    """One config."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self._anchors = Anchors(settings)
+
+    def see(self, instances: Instances, every_mini_mask: bool = False) -> Seen:
+        """Unless all are asked for, a mini-mask that can lose little is taken to be exact."""
+        plan, shape = resize.plan_for(instances.shape, self.settings), self.settings.mini_mask_shape
+        patches = list(resize.resized_patches(instances, plan))
+        areas = np.array([0 if patch is None else np.count_nonzero(patch.pixels) for patch in patches], np.int64)
+        mini_ious = np.ones(len(patches))
+        for index, patch in enumerate(patches):
+            if patch and shape and (every_mini_mask or areas[index] < 0.4 * patch.pixels.size):
+                back = expanded(mini_mask(patch.pixels, shape), patch.pixels.shape)
+                shared = np.count_nonzero(back & patch.pixels)
+                mini_ious[index] = shared / (np.count_nonzero(back) + areas[index] - shared)
+        boxes = np.array([patch.box if patch else (0, 0, 1, 1) for patch in patches], float).reshape(-1, 4)
+        return Seen(plan, patches, boxes, areas, self.anchor_ious(boxes) * (areas > 0), mini_ious)
+
+    def anchor_ious(self, boxes: NDArray[Any]) -> NDArray[np.float64]:
+        """Of `[N, 4]` resized boxes. A crop can put a box anywhere, so there it is judged in the middle."""
+        if self.settings.mode == "crop":
+            half = (boxes[:, 2:] - boxes[:, :2]).clip(max=self.settings.min_dim) / 2
+            boxes = self.settings.min_dim / 2 + np.hstack([-half, half])
+        return self._anchors.best_ious(boxes.T)
+
+    def findings(self, examined: Examined) -> Iterator[Finding]:
+        """All that this module finds."""
+        instances, settings = examined.instances, self.settings
+        seen, is_object = self.see(instances), instances.class_ids > 0
+        enlarge = "Raise IMAGE_MAX_DIM, or train on crops."
+        is_few = (seen.areas < FEW_PIXELS) & (seen.areas < instances.areas)
+        for index in (is_few | (seen.anchor_ious < NEGATIVE_IOU) | (seen.mini_ious < RUINED_IOU)).nonzero()[0].tolist():
+            before, patch = f"{instances.areas[index]:,} pixels", seen.patches[index]
+            if patch is None:
+                cause = f"has {before} and none after the resize by {seen.plan.scale:.3g}, so it is dropped."
+                yield examined.warning("vanishes-in-resize", cause, enlarge, index)
+                continue
+            if is_few[index]:
+                cause = f"shrinks from {before} to {seen.areas[index]} in the resize by {seen.plan.scale:.3g}."
+                yield examined.warning("shrinks-in-resize", cause, enlarge, index)
+            elif seen.anchor_ious[index] < NEGATIVE_IOU and is_object[index]:
+                cause = f"becomes {size_text(patch.pixels.shape)}, and its best anchor has an IoU of "
+                fix = "Change RPN_ANCHOR_SCALES or RPN_ANCHOR_RATIOS: at that IoU, anchors count as background."
+                yield examined.warning("no-anchor-fits", f"{cause}{seen.anchor_ious[index]:.2f}.", fix, index)
+            if seen.mini_ious[index] < RUINED_IOU and is_object[index]:
+                cause = f"keeps an IoU of only {seen.mini_ious[index]:.2f} with its mini-mask."
+                fix = "Raise MINI_MASK_SHAPE, or set USE_MINI_MASK = False."
+                yield examined.warning("mini-mask-ruins", cause, fix, index)
+        left = int(np.count_nonzero(seen.areas))
+        if left > settings.max_instances and settings.mode != "crop":
+            cause = f"It has {plural(left, 'instance')}, and MAX_GT_INSTANCES is {settings.max_instances}."
+            fix = "Raise MAX_GT_INSTANCES: the heads learn the instances that are not drawn as background."
+            yield examined.warning("too-many-instances", cause, fix)
+        if not seen.areas[is_object].any():
+            why = "its objects all vanish" if is_object.any() else "it has only crowds" if left else "it has no object"
+            yield examined.warning("skipped-image", f"Training skips the image: {why}.", "Nothing, if that is meant.")
+        if settings.mode in ("pad64", "none") and seen.plan.shape != (settings.max_dim, settings.max_dim):
+            cause = (
+                f"It becomes {size_text(seen.plan.shape)}, but training's anchors are for a side of {settings.max_dim}."
+            )
+            yield examined.warning("wrong-input-size", cause, 'Train with IMAGE_RESIZE_MODE "square" or "crop".')
