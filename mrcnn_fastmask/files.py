@@ -97,9 +97,11 @@ def replacing(path: str) -> Iterator[IO[bytes]]:
         with open(unfinished, "xb") as file:
             yield file
         os.replace(unfinished, path)
-    except BaseException:
+    except BaseException as error:
         with contextlib.suppress(OSError):
             os.remove(unfinished)
+        if isinstance(error, OSError) and error.filename == unfinished:
+            error.filename = path
         raise
 
 

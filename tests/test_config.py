@@ -36,7 +36,7 @@ def folder(tmp_path):
         ({"split_parts": "maybe"}, "true or false"),
         ({"images": "nowhere"}, "finds no image at .*nowhere"),
         ({"annotations": "masks/{stem}_mask.png"}, "it tried .*a_mask.png"),
-        ({"annotations": "masks"}, r"masks/\{stem\}.png"),
+        ({"annotations": "masks"}, r"masks/\{stem\}\."),
         ({"splits": {"trian": {}}}, "no split 'train'. Did you mean 'trian'"),
         ({"splits": {"train": {"fraction": 0.9}, "val": {"fraction": 0.2}}}, "at most 1"),
         ({"splits": {"train": {}, "val": {"classes": ["dog", "cat"]}}}, "`classes` differs"),

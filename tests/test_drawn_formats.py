@@ -344,3 +344,22 @@ def test_csv_run_lengths_are_kaggles(tmp_path):
 def test_key_of_another_format_is_refused(tmp_path):
     with pytest.raises(fm.ConfigError, match="`split_parts` means nothing"):
         fm.load_dataset(write_config(tmp_path, format="coco", split_parts=True))
+
+
+def test_photo_of_the_same_name_in_another_folder_is_not_taken(tmp_path):
+    for name in ("a/1.png", "b/2.png"):
+        write(tmp_path / "images" / name, photo(SHAPE))
+    document = coco([], stem="b/1")
+    document["images"].append({"id": 8, "file_name": "b/2.png"})
+    assert "missing-file" in codes(load_coco(tmp_path, document, images="images/**/*").validate())
+
+
+def test_via_notes_do_not_stand_in_for_the_only_class(tmp_path):
+    assert_masks(load_via(tmp_path, via([(BOX, {"occluded": "yes"})]), classes=["cat"]), filled(BOXES[:1]), [1])
+    assert_refused(load_via(tmp_path, via([(BOX, {"name": "dog"})]), classes=["cat"]), "unknown-label")
+
+
+def test_other_json_beside_labelmes_is_only_a_warning(tmp_path):
+    dump(tmp_path / "json/settings.json", {"zoom": 2})
+    report = load(tmp_path, "labelme", **annotate(tmp_path, "labelme")).validate()
+    assert (report.ok, codes(report), len(report.areas)) == (True, ["wrong-format"], 1)

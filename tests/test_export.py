@@ -111,3 +111,11 @@ def test_command_exports_each_split_without_tensorflow(tmp_path, dataset, capsys
         f"{split}-00000-of-00001.tfrecord" for split in ("train", "val")
     ]
     assert "[val]" in capsys.readouterr().out
+
+
+def test_exports_in_one_folder_keep_one_label_map(tmp_path, dataset):
+    splits = {"train": {}, "val": {}}
+    assert main(["export", str(label_config(tmp_path, splits=splits)), str(tmp_path / "out")]) == 0
+    config = str(label_config(tmp_path, classes=["dog", "cat"], splits=splits))
+    assert main(["export", config, str(tmp_path / "out"), "--split", "train"]) == 2
+    assert main(["export", config, str(tmp_path / "out")]) == 0

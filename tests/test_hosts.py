@@ -247,3 +247,23 @@ def test_one_line_trains_on_each_image_once_a_pass(tmp_path, request):
         print(seen[15:] == seen[:5])
     """
     assert train_script(tmp_path, code, config) == "True"
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_vanishes_in_the_resize_agrees_with_the_host(seed, working_mini_masks):
+    rng = np.random.RandomState(seed)
+    shape = tuple(rng.randint(200, 700, 2))
+    masks = np.zeros((*shape, 40), bool)
+    masks[:50, :50, 0] = True
+    for plane in range(1, 40):
+        (y, x), (height, width) = (rng.rand(2) * shape).astype(int), rng.randint(1, 5, 2)
+        masks[y : y + height, x : x + width, plane] = True
+    dataset = Scenes([(np.zeros((*shape, 3), np.uint8), masks, [1] * 40)])
+    for plane in range(3, 41):  # a class for each, to tell which ones the host keeps
+        dataset.add_class("s", plane, str(plane))
+    dataset.items[0] = (*dataset.items[0][:2], range(1, 41))
+    dataset.prepare()
+    config = hosts.make_config(**{**SMALL, "NUM_CLASSES": 41, "MAX_GT_INSTANCES": 40})
+    lost = set(range(40)) - set(hosts.generator_inputs(dataset, config, 0)[4] - 1)
+    assert lost
+    assert {f.instance for f in fm.cached(dataset).validate(config).findings if f.code == "vanishes-in-resize"} == lost

@@ -90,3 +90,35 @@ def test_where_it_cannot_tell_it_says_what_it_saw(tmp_path, init):
     assert "via.json: The text cannot be decoded" in init(tmp_path / "data", 1)
     assert fm.load_dataset(init(tmp_path / "data", 0, "--encoding", "gbk")).num_classes == 3
     assert "not a folder" in init(tmp_path / "nowhere", 2)
+
+
+def test_kaggles_sample_submission_is_no_annotation(tmp_path, init):
+    for folder, name, stems in (("train", "train.csv", "a"), ("test", "sample_submission.csv", "bc")):
+        write(tmp_path / "data" / name, "ImageId,EncodedPixels\n" + "".join(f"{stem}.png,1 5\n" for stem in stems))
+        for stem in stems:
+            write(tmp_path / f"data/{folder}_images/{stem}.png", photo(SHAPE))
+    assert [info["id"] for info in fm.load_dataset(init(tmp_path / "data")).image_info] == ["a"]
+
+
+def test_pascal_voc_where_few_images_have_masks(tmp_path, init):
+    for stem in "abcdefg":
+        write(tmp_path / f"data/JPEGImages/{stem}.jpg", photo(SHAPE))
+        annotate(tmp_path / "data", "voc_xml", stem=stem)
+    for stem, split in (("a", "train"), ("b", "val")):
+        annotate(tmp_path / "data", "voc", stem=stem)
+        write(tmp_path / f"data/ImageSets/Segmentation/{split}.txt", stem)
+    assert [(i["source"], i["id"]) for i in fm.load_dataset(init(tmp_path / "data")).image_info] == [("voc", "a")]
+
+
+def test_images_in_sibling_folders(tmp_path, init):
+    document = coco([{"segmentation": [[1, 1, 9, 1, 9, 9]]}], stem="batch_1/0")
+    document["images"].append({"id": 8, "file_name": "batch_2/0.png"})
+    dump(tmp_path / "coco/annotations.json", document)
+    for number, label in ((1, "cat"), (2, "dog")):
+        write(tmp_path / f"coco/batch_{number}/0.png", photo(SHAPE))
+        shapes = [{"label": label, "points": [[1, 1], [9, 1], [9, 9]]}]
+        dump(tmp_path / f"labelme/{label}/0.json", {"shapes": shapes, "imagePath": "0.png"})
+        write(tmp_path / f"labelme/{label}/0.png", photo(SHAPE))
+    for folder in ("coco", "labelme"):
+        dataset = fm.load_dataset(init(tmp_path / folder))
+        assert (dataset.num_images, dataset.class_names) == (2, ["BG", "cat", "dog"])

@@ -234,3 +234,11 @@ def test_rendering_never_holds_a_plane_per_instance(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * labels.nbytes
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int64, float])
+def test_tiffs_as_numpy_users_save_them(tmp_path, dtype):
+    dataset = one_image(tmp_path, suffix=".tif", **ONE_CLASS)
+    pytest.importorskip("tifffile").imwrite(tmp_path / "masks/a.tif", (TWO == 1).astype(dtype))
+    assert_masks(dataset, dense(TWO, [1]), [1])
+    assert fm.count_pixels(tmp_path / "masks/a.tif").tolist() == [[43, 5]]

@@ -253,3 +253,9 @@ def test_the_manuals_example_runs(tf, tmp_path):
     subprocess.run([sys.executable, "-m", "mrcnn_fastmask", "demo"], cwd=tmp_path, check=True, capture_output=True)
     examples = re.findall(r"```python\n(.*?)```", (TOP / "docs/tfdata.md").read_text(), re.DOTALL)
     assert "loss" in run_script(tmp_path, next(code for code in examples if "keras.Sequential" in code))
+
+
+def test_shard_cut_between_records_is_refused(tf, tmp_path):
+    write(Path(tfdata.write_tfrecords(scenes(2), tmp_path, shards=2).shards[1]), b"")
+    with pytest.raises(fm.DataError, match=r"00001-of-00002\.tfrecord: It was written with"):
+        tfdata.read_tfrecords(tmp_path)

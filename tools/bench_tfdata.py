@@ -78,9 +78,10 @@ def main() -> None:
                 "export": lambda d=dataset, f=folder: tfdata.write_tfrecords(d, f / "out"),
                 "pillow": lambda d=dataset, f=folder: garden_export(pool, d, f / "garden.tfrecord"),
             }
-            t = timing.race(exports, rounds=2)
+            t = timing.race(exports, rounds=1)
             batches = fm.Batches(dataset, with_defaults({"NUM_CLASSES": 4}))
             records = tf.data.TFRecordDataset(list(map(str, folder.glob("out/*.tfrecord"))))
+            slow = 16 if kind == scenes.KINDS[0] else 4  # images, for the streams that decode full-size masks
             # Each stream starts anew, so that none fills its buffers while another is timed.
             streams = {
                 "ours": (tfdata.as_dataset(batches), 2, 120),
@@ -88,16 +89,16 @@ def main() -> None:
                 "parser": (
                     records.repeat().map(decoder.decode, auto).map(parser.parse_fn(True), auto).batch(2).prefetch(1),
                     2,
-                    16,
+                    slow,
                 ),
-                "read": (tfdata.read_tfrecords(folder / "out").repeat(), 1, 24),
-                "decoder": (records.repeat().map(decoder.decode, auto).prefetch(1), 1, 24),
+                "read": (tfdata.read_tfrecords(folder / "out").repeat(), 1, 2 * slow),
+                "decoder": (records.repeat().map(decoder.decode, auto).prefetch(1), 1, 2 * slow),
             }
             jobs = {
                 key: lambda s=stream, n=count // size: drain(s, n)() for key, (stream, size, count) in streams.items()
             }
             t.update(
-                {key: duration * IMAGES / streams[key][2] for key, duration in timing.race(jobs, rounds=2).items()}
+                {key: duration * IMAGES / streams[key][2] for key, duration in timing.race(jobs, rounds=1).items()}
             )
             row(
                 kind,

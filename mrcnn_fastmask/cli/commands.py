@@ -98,10 +98,13 @@ def _report(dataset: FastMaskDataset | DataError, config: Any, backend: str, n_j
 def export(args: argparse.Namespace) -> int:
     from ..tfdata import write_tfrecords
 
+    names = [args.split] if args.split else list(DataConfig(args.config).splits)
     for split, dataset in _splits(args):
         if isinstance(dataset, DataError):
             raise dataset
-        shards, records = write_tfrecords(dataset, args.folder, shards=args.shards, n_jobs=args.jobs)
+        shards, records = write_tfrecords(
+            dataset, args.folder, shards=args.shards, n_jobs=args.jobs, replaced_next=names
+        )
         print(f"[{split}] {plural(records, 'record')} in {plural(len(shards), 'shard')}, from {shards[0]}", flush=True)
     return 0
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Iterator, NamedTuple
 
 import numpy as np
 
-from .. import images
+from .. import files, images
 from ..errors import bad_data
 from ..formats import arrays, rasters
 
@@ -28,10 +28,12 @@ class Stack:
 
     def __init__(self, frames: Any) -> None:
         self.path = os.fspath(frames) if isinstance(frames, (str, os.PathLike)) else ""
-        self._array = None
+        self._array: Any = rasters.wide_tiff(self.path)
         if not self.path:
-            # Not asarray for what has a shape: an HDF5 or Zarr data set is read a slice at a time.
-            self._array = frames if isinstance(getattr(frames, "dtype", None), np.dtype) else np.asarray(frames)
+            # Not asarray for what has a dtype: an HDF5 or Zarr data set is read a slice at a time.
+            with files.reading("The frames"):
+                self._array = frames if isinstance(getattr(frames, "dtype", None), np.dtype) else np.asarray(frames)
+        if self._array is not None:
             shape = tuple(self._array.shape)
         elif arrays.is_array(self.path):
             with arrays.opened(self.path) as array:
@@ -79,9 +81,13 @@ class Stack:
 def _page_count(image: Any, path: str) -> int:
     rasters.refuse_lossy(image, path)
     pages = int(getattr(image, "n_frames", 1))
-    claimed = re.search(r"^images=(\d+)", str(getattr(image, "tag_v2", {}).get(270, "")), re.MULTILINE)
+    claimed = re.search(
+        r'(?:^images=|"shape": \[(?=.*"truncated": true))(\d+)',
+        str(getattr(image, "tag_v2", {}).get(270, "")),
+        re.MULTILINE,
+    )
     if claimed and int(claimed[1]) > pages:
-        cause = f"It is ImageJ's form of a TIFF above 4 GB, in which {pages} of {claimed[1]} frames can be found."
+        cause = f"Only {pages} of its {claimed[1]} frames have a header, as in ImageJ's files above 4 GB."
         raise bad_data("not-labels", path, cause, "Save it as BigTIFF or .npy.")
     return pages
 

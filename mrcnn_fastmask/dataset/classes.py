@@ -82,7 +82,7 @@ class Classifier:
 
         def id_of(label: str) -> int:
             if not label:
-                return _only_class(table)
+                return _only_class(table, record.image)
             name = table.rule.class_of(label) if hook is None else self._ask(hook, image_id, table, label)
             return 0 if name is None else table.ids[name]
 
@@ -113,13 +113,13 @@ class Classifier:
         return name
 
 
-def _only_class(table: _Table) -> int:
+def _only_class(table: _Table, image: str) -> int:
     if len(table.names) != 1:
         raise bad_data(
             "no-labels",
             "",
-            f"Its instances have no labels, and there are {len(table.names)} classes.",
-            "Say which is which, with `names` (yaml_path in add_image), or register exactly one class.",
+            f"An instance in {image} has no label, and there are {len(table.names)} classes.",
+            "Label it. For a label image, say which value is which with `names` (yaml_path in add_image).",
         )
     return table.ids[table.names[0]]
 

@@ -84,6 +84,7 @@ class ImageIndex:
 
     def __init__(self, paths: Sequence[str]) -> None:
         self._paths = paths
+        self._has_folders = len({path.rpartition(os.sep)[0] for path in paths}) > 1
         self._by_name: dict[str, list[int]] = collections.defaultdict(list)
         self._by_stem: dict[str, list[int]] = collections.defaultdict(list)
         for index, path in enumerate(paths):
@@ -99,12 +100,14 @@ class ImageIndex:
         if not matches:
             return None
         parts = [part for part in entry.split("/") if part not in ("", ".", "..")]
-        for depth in range(2, len(parts) + 1):  # its folders may tell them apart
+        if self._has_folders and len(parts) > 1:  # then b/1.jpg is not a/1.jpg
+            matches = [i for i in matches if self._paths[i].split(os.sep)[-2] == parts[-2]]
+        for depth in range(3, len(parts) + 1):  # its folders may tell them apart
             if len(matches) > 1:
                 matches = [i for i in matches if self._paths[i].split(os.sep)[-depth:][0] == parts[-depth]] or matches
         if len(matches) > 1:
             raise DataError(_same_stem(self._paths[matches[0]], self._paths[matches[1]]))
-        return matches[0]
+        return matches[0] if matches else None
 
     def hint(self, entry: str) -> str:
         """A sentence that offers the nearest name."""
@@ -154,7 +157,7 @@ def templated_images(source: Source, templates: Sequence[str]) -> tuple[list[str
     if STEM not in templates[0] and len(found) > 1:
         raise source.error(
             f"`annotations` has no {STEM}, so all {len(found)} images would get the same masks. "
-            f"Write it as a template, such as `annotations: {templates[0].rstrip('/')}/{STEM}.png`."
+            f"Write it as a template, such as `annotations: {templates[0].rstrip('/')}/{STEM}.EXTENSION`."
         )
     return chosen_by_stem(source, found), findings
 

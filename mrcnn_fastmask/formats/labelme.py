@@ -62,6 +62,9 @@ def register(source: Source) -> Listing:
             records.append(LabelmeFile(source, finder.image_for(path, _summary_of(path, source.encoding)), path))
         except DataError as error:  # it comes up again when this file is loaded, and the others go on
             errors.append(error)
+            if error.findings[0].code == "wrong-format":
+                finder.findings.append(error.findings[0]._replace(severity=WARNING, fix="It is left out."))
+                continue
             records.append(LabelmeFile(source, os.path.splitext(path)[0] + ".jpg", path, error.findings))
     if len(errors) == len(paths):
         raise errors[0]

@@ -106,16 +106,17 @@ class MaskGlob:
 
 
 def _regex(template: str, stem: str) -> re.Pattern[str]:
-    """The stem is a group, and is never part of a longer number: img1* does not take img10's files."""
+    """The stem is a group. A wildcard never lengthens its number or its word: img1* does not take img10's files."""
     body, extension = os.path.splitext(template)
     if re.search(r"[*?{]", extension):
         body, extension = template, ""
-    edge = (r"(?<!\d)" * stem[:1].isdigit(), r"(?!\d)" * stem[-1:].isdigit())
-    meanings = {"*": r"[^/\\]*", "?": r"[^/\\]", STEM: f"{edge[0]}({re.escape(stem)}){edge[1]}"}
     pieces = re.split(r"(\*|\?|\{stem\})", re.sub(r"\*+", "*", body))
-    return re.compile(
-        "".join(meanings.get(piece) or re.escape(piece) for piece in pieces) + f"(?i:{re.escape(extension)})"
-    )
+    meanings = {"*": r"[^/\\]*", "?": r"[^/\\]", STEM: f"({re.escape(stem)})"}
+    pattern = "".join(meanings.get(piece) or re.escape(piece) for piece in pieces)
+    before, after = (r"\d" if char.isdigit() else "[a-z]" if char.isalpha() else "[/]" for char in (stem[0], stem[-1]))
+    pattern = pattern.replace(meanings["*"] + meanings[STEM], f"{meanings['*']}(?<!{before}){meanings[STEM]}")
+    pattern = pattern.replace(meanings[STEM] + meanings["*"], f"{meanings[STEM]}(?!{after}){meanings['*']}")
+    return re.compile(f"{pattern}(?i:{re.escape(extension)})")
 
 
 def _rivals(stems: Sequence[str]) -> dict[str, frozenset[str]]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .. import images, limits
+from .. import files, images, limits
 from ..errors import DataError, bad_data
 from ..instances import Patch
 from ..label_maps import LabelMap, whole_numbers
@@ -15,6 +15,7 @@ from . import arrays
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+_PHOTOMETRIC = 262  # a TIFF tag
 GREY = 0x010101  # a grey level times this is its colour
 VOID_COLOUR = 0xE0E0C0  # of index 255 in Pascal VOC's colour map
 
@@ -72,11 +73,29 @@ def is_lossy(image: Any, path: str) -> bool:
     return image.format in ("JPEG", "MPO") or "jpeg" in str(image.info.get("compression"))
 
 
+def wide_tiff(path: str) -> NDArray[Any] | None:
+    """The content of a TIFF that Pillow does not know, such as one of NumPy's default 64-bit types."""
+    if path.lower().endswith((".tif", ".tiff")):
+        try:
+            images.header(path)
+        except DataError as error:
+            if error.findings[0].code != "unreadable-file":
+                raise
+            import skimage.io
+
+            with files.reading(path):
+                return np.asarray(skimage.io.imread(path))
+    return None
+
+
 def shape_of(path: str) -> tuple[int, int]:
     """The `(height, width)` that `read_labels` would give, without decoding."""
     if arrays.is_array(path):
         with arrays.opened(path) as array:
             return array.shape[0], array.shape[1]
+    wide = wide_tiff(path)
+    if wide is not None:
+        return wide.shape[0], wide.shape[1]
     with images.opened(path) as image:
         return images.header_of(image).shape(upright=image.format == "TIFF")  # Pillow turns those
 
@@ -104,6 +123,11 @@ def read_labels(path: str) -> Raster:
                 raise _unusable(path, f"It has shape {array.shape}", "the labels")
             limits.check(array.shape[0] * array.shape[1], limits.PIXELS, "pixels", path)
             return Raster(whole_numbers(array.read(), path), is_one_bit=array.dtype.kind == "b")
+    wide = wide_tiff(path)
+    if wide is not None:
+        if wide.ndim != 2:
+            raise _unusable(path, f"It has shape {wide.shape}", "each page")
+        return Raster(whole_numbers(wide, path))
     with images.opened(path) as image:
         refuse_lossy(image, path)
         return decode(image, path)
@@ -138,7 +162,10 @@ def decode_page(image: Any, path: str) -> Raster:
         entries.ravel()[: given.size] = given
         return Raster(pixels, palette=pack(entries))
     if len(image.getbands()) == 1:
-        return Raster(whole_numbers(np.asarray(image), path), is_one_bit=image.mode == "1")
+        pixels = np.asarray(image)
+        if image.format == "TIFF" and image.mode in ("1", "L") and image.tag_v2.get(_PHOTOMETRIC) == 0:
+            pixels = ~pixels  # "0 is white", as tifffile saves bools: Pillow has inverted the values
+        return Raster(whole_numbers(pixels, path), is_one_bit=image.mode == "1")
     channels = np.asarray(image if image.mode in ("RGB", "RGBA") else image.convert("RGBA"))
     red = channels[:, :, 0]
     is_grey = np.array_equal(red, channels[:, :, 1]) and np.array_equal(red, channels[:, :, 2])

@@ -110,8 +110,10 @@ def pair_images(
             image = os.path.join(folder, name.replace("\\", "/")) if position is None else found[position]
             missing += [name] if position is None else []
         items[image] = merge(items[image], item) if image in items else item
-    if not items or (len(missing) >= len(items) and not any(map(os.path.exists, items))):
-        tried = f"It names {missing[0]!r}, and {next(iter(items))} was tried.{index.hint(missing[0])}" if items else ""
+    if not items:
+        raise source.error(f"{path} names no image. Export it again, or correct `annotations`.")
+    if len(missing) >= len(items) and not any(map(os.path.exists, items)):
+        tried = f"It names {missing[0]!r}, and {next(iter(items))} was tried.{index.hint(missing[0])}"
         raise source.error(f"No image that {path} names is under `images`. {tried} Correct `root` or `images`.")
     paths = sorted(items)
     findings += unannotated([image for image in found if image not in items], path)

@@ -15,6 +15,7 @@ from .record import Listing
 from .source import Source
 
 KEYS = ("class_attribute",)
+CLASS_WORDS = frozenset("class classes label name names category type object kind".split())
 
 
 def register(source: Source) -> Listing:
@@ -79,10 +80,12 @@ def _class_attribute(source: Source, path: str, values: dict[str, set[str]]) -> 
         raise source.error(
             f"No region of {path} has the `class_attribute` {key!r}.{hint} They have {some(list(values))}."
         )
-    if key is not None or len(values) < 2:
-        return key or next(iter(values), None)
     known = set(map(fold, source.vocabulary))
     fitting = [key for key in values if any(known & {fold(v), without_number(fold(v))} for v in values[key])]
+    if key is None and len(source.class_names) == 1 and not fitting and not CLASS_WORDS.intersection(map(fold, values)):
+        return None  # one class, and notes such as `occluded`
+    if key is not None or len(values) < 2:
+        return key or next(iter(values), None)
     if len(fitting) != 1:
         seen = "; ".join(f"{key!r} has {some(sorted(values[key]), 4)}" for key in fitting or values)
         raise source.error(f"The class could be in several attributes of {path}: {seen}. Set `class_attribute`.")

@@ -41,6 +41,8 @@ def _names_in(path: str, encoding: str | None) -> dict[int, str]:
         return dict(enumerate(text.lines_of(content)))
     document = text.parse_yaml(content, path)
     with parsing(path):
+        if not isinstance(document, dict) or "names" not in document:
+            raise Malformed("It has no `names`", "List the classes under it.", "bad-names-file")
         if "kpt_shape" in document:
             raise Malformed("It describes keypoints, whose rows would be read as outlines", "Use a segmentation set.")
         names = document["names"]

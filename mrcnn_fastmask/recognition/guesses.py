@@ -63,7 +63,12 @@ def _nearness(first: str, second: str) -> int:
 
 def _photos_for(tree: Tree, path: str, names: Iterable[str]) -> str | None:
     """The photos that have most of these names, and of those the nearest to `path`."""
-    wanted = {name.replace("\\", "/").rpartition("/")[2] for name in names}
+    spelled = [name.replace("\\", "/") for name in names]
+    wanted = {name.rpartition("/")[2] for name in spelled}
+    for name in [name for name in spelled if "/" in name][:1]:  # the names may be paths from some folder
+        bases = [found[: -len(name)] for found in tree.paths if f"/{found}".endswith(f"/{name}")]
+        if bases:
+            return max(bases, key=lambda base: _nearness(path, base)).rstrip("/") or "."
 
     def score(photos: Photos) -> tuple[int, int]:
         hits = sum(os.path.basename(p) in wanted or files.stem_of(p) in wanted for p in photos.paths)
@@ -103,10 +108,16 @@ def _from_json(tree: Tree, problems: list[str]) -> Iterator[Keys]:
                 attributes = list(via.attributes(entries))
                 for key in attributes if len(attributes) > 1 else [None]:
                     yield {"format": kind, "images": photos, "annotations": path, "class_attribute": key}
+    unsplit = (folder for folder in labelme_folders if not SPLIT.search(folder.rpartition("/")[2]))
+    for parent, count in sorted(collections.Counter(map(folder_of, unsplit)).items()):
+        if count > 1:  # a folder for each class, or each day
+            yield {"format": "labelme", "annotations": os.path.normpath(f"{parent}/*/*.json").replace(os.sep, "/")}
 
 
 def _from_csv(tree: Tree, problems: list[str]) -> Iterator[Keys]:
     for path in tree.with_extension(".csv", ".tsv"):
+        if "submission" in os.path.basename(path).lower():  # Kaggle's sample has the columns, and dummy masks
+            continue
         try:
             content = text.read_text(tree.full(path), tree.encoding, limits.TABLE_BYTES)[: 1 << 22]
         except DataError as error:
@@ -157,7 +168,9 @@ def _from_templates(
     tree: Tree, photos: Photos, pictures: dict[str, list[str]], texts: dict[str, list[str]]
 ) -> Iterator[Keys]:
     base = {"images": photos.pattern}
-    common = [template for template, paths in pictures.items() if 2 * len(paths) >= len(photos.paths)]
+    common = [
+        template for template, paths in pictures.items() if 2 * len(paths) >= len(photos.paths) or "Object" in template
+    ]
     names = [template for template in texts if _is_names_file(tree, texts[template][0])]
     globs: dict[str, list[str]] = collections.defaultdict(list)
     for template, paths in pictures.items():
@@ -214,7 +227,9 @@ def _yolo_names(tree: Tree, template: str) -> str | None:
         configs = [
             os.path.basename(path).lower()
             for path in tree.with_extension(".yaml", ".yml")
-            if re.search(r"(?m)^names\s*:(?!.*[/.])", text.read_text(tree.full(path), tree.encoding))
+            if re.search(
+                r"(?m)^names\s*:(?![ \t]*\S+\.(ya?ml|txt)\s*$)", text.read_text(tree.full(path), tree.encoding)
+            )
         ]
         return _nearest(tree, template, configs) or _nearest(tree, template, ("classes.txt", "obj.names"))
     return None

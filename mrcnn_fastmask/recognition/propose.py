@@ -11,6 +11,7 @@ import yaml
 
 from .. import formats
 from ..errors import bad_data, plural
+from ..formats.via import CLASS_WORDS
 from . import guesses
 from .classes import classes_of
 from .tree import Tree
@@ -20,7 +21,7 @@ Layout = Dict[str, Trial]  # by split
 
 # Named label images come first: whoever has exported them is training on them. Outlines come before boxes.
 _PREFERRED = ("named", "labelme", "coco", "via", "voc", "mask_files", "yolo", "label_image", "voc_xml", "csv")
-_PATH_KEYS = ("images", "annotations", "names", "class_images")
+_LAYOUT_KEYS = ("format", "class_attribute", "images", "annotations", "list")
 
 
 def config_for(folder: str, output: str | None, only: str | None, encoding: str | None) -> tuple[str, bool]:
@@ -30,7 +31,8 @@ def config_for(folder: str, output: str | None, only: str | None, encoding: str 
     formats.describe({"format": "coco", "encoding": encoding}, "--encoding")
     tree = Tree(folder, encoding)
     problems: list[str] = []
-    trials = [attempt(tree, keys) for keys in guesses.guess(tree, problems) if only in (None, keys["format"])]
+    guessed = (keys for keys in guesses.guess(tree, problems) if only in (None, keys["format"]))
+    trials = [attempt(tree, keys) for keys in _with_lists(tree, guessed)]
     layouts = sorted(_layouts(trial for trial in trials if trial.failure_rate < 1), key=_rank)
     if not layouts:
         problems += [f"As {trial.keys['format']}: {trial.problems[0]}" for trial in trials if trial.problems]
@@ -42,7 +44,7 @@ def config_for(folder: str, output: str | None, only: str | None, encoding: str 
 
 
 def _split_of(trial: Trial) -> str:
-    words = guesses.SPLIT.findall(trial.keys["annotations"]) or guesses.SPLIT.findall(trial.keys.get("images", ""))
+    words = guesses.SPLIT.findall(" ".join(trial.keys.get(key, "") for key in ("images", "annotations", "list")))
     return str(words[-1]).lower() if words else "train"
 
 
@@ -50,9 +52,7 @@ def _layouts(trials: Iterator[Trial]) -> list[Layout]:
     """Guesses that differ only in a word such as train or val are the splits of one layout."""
     layouts: dict[str, list[Layout]] = collections.defaultdict(list)
     for trial in trials:
-        same = layouts[
-            guesses.SPLIT.sub("", repr([trial.keys.get(key) for key in ("format", "class_attribute", *_PATH_KEYS[:2])]))
-        ]
+        same = layouts[guesses.SPLIT.sub("", repr([trial.keys.get(key) for key in _LAYOUT_KEYS]))]
         layout = next((layout for layout in same if _split_of(trial) not in layout), None)
         if layout is None:
             same.append({_split_of(trial): trial})
@@ -63,13 +63,21 @@ def _layouts(trials: Iterator[Trial]) -> list[Layout]:
 
 def _rank(layout: Layout) -> tuple[Any, ...]:
     trials = list(layout.values())
-    keys = trials[0].keys
+    keys, worst = trials[0].keys, max(trial.failure_rate for trial in trials)
     kind = "named" if keys["format"] == "label_image" and isinstance(keys.get("names"), str) else keys["format"]
-    is_boxes = "boxes_as_masks" in keys
-    worst = max(trial.failure_rate for trial in trials)
-    is_likely_class = keys.get("class_attribute", "class").lower() in ("class", "label", "name", "names", "category")
-    images, classes = sum(trial.images for trial in trials), len(_classes(trials)[0])
-    return worst > 0.1, is_boxes, _PREFERRED.index(kind), -images, not is_likely_class, -classes, worst
+    classes = _classes(trials)[0]
+    is_doubtful = "class_attribute" in keys and keys["class_attribute"].lower() not in CLASS_WORDS
+    return (
+        worst > 0.1,
+        "boxes_as_masks" in keys,
+        _PREFERRED.index(kind),
+        not ("list" in keys and len(layout) > 1),
+        -sum(trial.images for trial in trials),
+        is_doubtful,
+        is_doubtful and all(map(str.isdigit, classes)),
+        -len(classes),
+        worst,
+    )
 
 
 def _classes(trials: Sequence[Trial]) -> tuple[list[str], list[str]]:
@@ -116,16 +124,21 @@ def _lines(tree: Tree, root: str, layouts: Sequence[Layout]) -> Iterator[str]:
     yield _comment(f"Written by `fastmask init`. Images: {counts}. Check them all with `fastmask validate`.")
     classes, remarks = _classes(trials)
     problems = [f"PROBLEM: {problem}" for trial in trials for problem in trial.problems[:3]]
+    used = tuple((trial.keys.get("images") or trial.keys["annotations"]).partition("*")[0] for trial in trials)
+    for other in (trial.keys for layout in layouts[1:] for trial in layout.values()):
+        folder = other.get("images") or other["annotations"]
+        if other["format"] == trials[0].keys["format"] and not folder.startswith(used):
+            remarks.append(f"CHECK: other images, such as {folder}, are left out. A split may list several sources.")
+            break
     yield from map(_comment, dict.fromkeys([*problems, *remarks, *(r for trial in trials for r in trial.remarks)]))
     shared = {key: value for key, value in trials[0].keys.items() if all(t.keys.get(key) == value for t in trials)}
     yield _entry("format", shared.pop("format"))
     yield _entry("classes", classes)
     yield _entry("root", root.replace(os.sep, "/"))
     yield from (_entry(key, value) for key, value in shared.items())
-    lists = _split_lists(tree, trials[0]) if len(best) == 1 else {}
-    if len(best) > 1 or lists:
+    if len(best) > 1:
         yield "splits:"
-        by_split = lists or {split: trial.keys for split, trial in best.items()}
+        by_split = {split: trial.keys for split, trial in best.items()}
         for split in sorted(by_split, key=("train", "val", "test").index):
             yield f"  {split}:"
             yield from (
@@ -142,11 +155,10 @@ def _lines(tree: Tree, root: str, layouts: Sequence[Layout]) -> Iterator[str]:
         yield _comment(f"- {keys} ({plural(sum(trial.images for trial in layout.values()), 'image')})")
 
 
-def _split_lists(tree: Tree, trial: Trial) -> dict[str, dict[str, str]]:
-    """Files such as ImageSets/Segmentation/train.txt, if they name the source's images."""
-    by_folder: dict[str, dict[str, dict[str, str]]] = collections.defaultdict(dict)
-    for path in tree.with_extension(".txt"):
-        name = guesses.SPLIT.fullmatch(os.path.basename(path)[:-4])
-        if name and attempt(tree, {**trial.keys, "list": path}).images:
-            by_folder[os.path.dirname(path)][name[1].lower()] = {"list": path}
-    return max((lists for lists in by_folder.values() if "train" in lists), key=len, default={})
+def _with_lists(tree: Tree, all_keys: Iterator[guesses.Keys]) -> Iterator[guesses.Keys]:
+    """Each guess, and each again with a file such as ImageSets/Segmentation/train.txt as its list."""
+    lists = [path for path in tree.with_extension(".txt") if guesses.SPLIT.fullmatch(os.path.basename(path)[:-4])]
+    for keys in all_keys:
+        yield keys
+        if not guesses.SPLIT.search(f"{keys['annotations']} {keys.get('images')}"):
+            yield from ({**keys, "list": path} for path in lists[:12])

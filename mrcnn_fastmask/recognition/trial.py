@@ -10,6 +10,7 @@ from typing import Any, Sequence
 from .. import files, formats, text
 from ..errors import DataError, FastMaskError
 from ..formats import rasters, voc
+from ..formats.drawn import Drawn
 from ..formats.mask_files import MaskFiles
 from ..formats.record import Record
 from ..label_maps import connected_parts
@@ -51,6 +52,10 @@ class Trial:
 def attempt(tree: Tree, keys: Keys) -> Trial:
     """Try a guess. Where the reader asks for a choice, make the usual one and say so."""
     trial = Trial({key: value for key, value in {**keys, "encoding": tree.encoding}.items() if value is not None})
+    if "class_attribute" in trial.keys:
+        trial.remarks.append("CHECK `class_attribute`: the regions have several attributes.")
+    if "rle" in trial.keys.get("columns", ()):
+        trial.remarks.append("CHECK that the run lengths go down the columns: look at `fastmask validate --html`.")
     try:
         records = _register(tree, trial)
         _find_classes(tree, trial, records)
@@ -77,15 +82,18 @@ def _register(tree: Tree, trial: Trial) -> Sequence[Record]:
 
 
 def _errors(records: Sequence[Record], trial: Trial) -> list[DataError]:
-    errors, rendered = [], set(map(id, spread(records, _RENDERED)))
+    errors, rendered, failures = [], set(map(id, spread(records, _RENDERED))), 0
     for record in records:
         try:
             list(map(files.signature, record.inputs()))
             if id(record) in rendered:
                 record.render()
+            elif isinstance(record, Drawn):
+                record.parsed()
         except DataError as error:
             errors.append(error)
-    trial.failure_rate = min(1.0, len(errors) / max(1, len(rendered)))
+            failures += id(record) in rendered
+    trial.failure_rate = max(failures / len(rendered), len(errors) / len(records)) if records else 1
     return errors
 
 

@@ -7,7 +7,7 @@ import json
 import os
 import re
 import shutil
-from typing import Iterator, NamedTuple, Sequence
+from typing import Collection, Iterator, NamedTuple, Sequence
 
 from .. import files
 from ..errors import ConfigError, bad_data, some
@@ -21,7 +21,7 @@ _SUFFIX = ".fastmask.json"
 class Manifest(NamedTuple):
     """The shards that an export wrote. While they are being replaced it is incomplete, and lists old and new."""
 
-    shards: list[str]
+    shards: dict[str, int]  # and their bytes
     is_complete: bool
 
 
@@ -43,7 +43,9 @@ def read_manifest(folder: str, name: str) -> Manifest | None:
         document = json.load(file)
         if document["version"] > FORMAT_VERSION:
             raise bad_data("wrong-format", path, "A later release wrote it.", "Upgrade mrcnn-fastmask.")
-        return Manifest([shard for shard in document["shards"] if _is_shard_of(name, shard)], document["complete"])
+        return Manifest(
+            {k: size for k, size in document["shards"].items() if _is_shard_of(name, k)}, document["complete"]
+        )
 
 
 def _write_manifest(folder: str, name: str, manifest: Manifest) -> None:
@@ -54,7 +56,7 @@ def _write_manifest(folder: str, name: str, manifest: Manifest) -> None:
 
 def _own_shards(folder: str, name: str) -> list[str]:
     """Those of an earlier export. Refuses to go on if anyone else's file is in the way."""
-    own = (read_manifest(folder, name) or Manifest([], False)).shards
+    own = list((read_manifest(folder, name) or Manifest({}, False)).shards)
     foreign = [file for file in files.names_in(folder) if _is_shard_of(name, file) and file not in own]
     with contextlib.suppress(FileNotFoundError), open(os.path.join(folder, LABEL_MAP), "rb") as label_map:
         foreign += [LABEL_MAP] * (label_map.readline() != _MARK.encode())
@@ -85,17 +87,30 @@ def publish(folder: str, name: str, staged: Sequence[str], class_names: Sequence
     """Put the staged shards in place of the old ones, which all go first: a glob never finds a mix of both."""
     old = _own_shards(folder, name)
     new = [f"{name}-{number:05}-of-{len(staged):05}.tfrecord" for number in range(len(staged))]
-    _write_manifest(folder, name, Manifest(sorted({*old, *new}), is_complete=False))
+    sizes = dict(zip(new, map(os.path.getsize, staged)))
+    _write_manifest(folder, name, Manifest(dict.fromkeys(sorted({*old, *new}), 0), is_complete=False))
     for shard in old:
         with contextlib.suppress(FileNotFoundError):
             os.remove(os.path.join(folder, shard))
-    items = [f'item {{\n  id: {i}\n  name: "{_escaped(text)}"\n}}\n' for i, text in enumerate(class_names, 1)]
     with files.replacing(os.path.join(folder, LABEL_MAP)) as file:
-        file.write("".join([_MARK, *items]).encode(errors="backslashreplace"))
+        file.write(_label_map(class_names))
     for path, shard in zip(staged, new):
         os.replace(path, os.path.join(folder, shard))
-    _write_manifest(folder, name, Manifest(new, is_complete=True))
+    _write_manifest(folder, name, Manifest(sizes, is_complete=True))
     return [os.path.join(folder, shard) for shard in new]
+
+
+def demand_same_classes(folder: str, class_names: Sequence[str], replaced: Collection[str]) -> None:
+    """The exports that stay in the folder go on using its label map."""
+    staying = sorted(set(exports_in(folder)).difference(replaced))
+    with contextlib.suppress(FileNotFoundError), open(os.path.join(folder, LABEL_MAP), "rb") as file:
+        if staying and file.read() != _label_map(class_names):
+            raise ConfigError(f"{folder}: Its export {some(staying)} has other classes. Use another folder.")
+
+
+def _label_map(class_names: Sequence[str]) -> bytes:
+    items = [f'item {{\n  id: {i}\n  name: "{_escaped(text)}"\n}}\n' for i, text in enumerate(class_names, 1)]
+    return "".join([_MARK, *items]).encode(errors="backslashreplace")
 
 
 def _escaped(text: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import extras
-from ..errors import bad_data
+from ..errors import ConfigError, bad_data
 from ..instances import Instances
 from ..training.batches import check_options
 from . import examples, wire, workers
@@ -47,6 +47,8 @@ def read_tfrecords(
     """
     tf = extras.need("tensorflow", "tfdata.read_tfrecords")
     check_options(seed=seed, shard=shard or (0, 1))
+    if batch_size is not None and batch_size < 1:
+        raise ConfigError(f"`batch_size` is {batch_size}. Give 1 or more, or None for single examples.")
     index, count = shard or workers.own_shard(tf, input_context)
     paths = find_shards(tf, folder, name)
     by_file = len(paths) % count == 0 or len(paths) >= 8 * count  # else some would have far more than others

@@ -45,7 +45,7 @@ def _in_folder(tf: Any, folder: str, name: str | None) -> list[str]:
     manifest = export_folder.read_manifest(folder, name) if os.path.isdir(folder) else None
     if manifest is not None and not manifest.is_complete:
         raise bad_data("incomplete-export", folder, f"The export {name!r} was interrupted.", "Export it again.")
-    wanted = groups[name] if manifest is None else manifest.shards
+    wanted = groups[name] if manifest is None else list(manifest.shards)
     for shard in filter(None, map(_SHARD.fullmatch, wanted[:1])):
         digits = len(shard[2])
         numbers = range(min(1, int(shard[2])), min(1, int(shard[2])) + int(shard[3])) if manifest is None else ()
@@ -58,4 +58,8 @@ def _in_folder(tf: Any, folder: str, name: str | None) -> list[str]:
             else f"{some(surplus, 3)} are of another export."
         )
         raise bad_data("incomplete-export", folder, cause, "Export it again, or pass a glob to read what is there.")
+    for file, size in () if manifest is None else manifest.shards.items():
+        if os.path.getsize(os.path.join(folder, file)) != size:
+            cause = f"It was written with {size:,} bytes, and has {os.path.getsize(os.path.join(folder, file)):,}."
+            raise bad_data("incomplete-export", os.path.join(folder, file), cause, "Copy it or export it again.")
     return [os.path.join(folder, file) for file in wanted]

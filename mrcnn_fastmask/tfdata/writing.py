@@ -33,6 +33,7 @@ def write_tfrecords(
     seed: int = 0,
     image_range: tuple[float, float] | None = None,
     n_jobs: int = -1,
+    replaced_next: Iterable[str] = (),
 ) -> Exported:
     """Write NAME-00000-of-00008.tfrecord and so on, a label_map.pbtxt, and a manifest. It needs no TensorFlow.
 
@@ -46,6 +47,7 @@ def write_tfrecords(
         seed: Decides the order of the images.
         image_range: The values that become 0 and 255, for images deeper than 8 bits.
         n_jobs: Threads that encode; -1 takes one for each core.
+        replaced_next: Other exports in the folder that are about to be replaced too, and may have other classes.
     """
     access.demand_prepared(dataset)
     errors = list(access.setup_errors(dataset, None))
@@ -66,11 +68,12 @@ def write_tfrecords(
             return error
 
     with export_folder.staging(folder, name) as stage:
+        class_names = [str(info["name"]) for info in dataset.class_info[1:]]
+        export_folder.demand_same_classes(folder, class_names, {name, *replaced_next})
         reader.fill_cache(n_jobs)
         records = prefetch.in_order(encode, order, parallel.process_count(n_jobs))
         with contextlib.closing(records):
             staged = _write_shards(records, len(order), shards, stage)
-        class_names = [str(info["name"]) for info in dataset.class_info[1:]]
         return Exported(export_folder.publish(folder, name, staged, class_names), len(order))
 
 

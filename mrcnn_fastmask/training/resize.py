@@ -74,15 +74,16 @@ def scale_image(image: NDArray[Any], plan: Plan) -> NDArray[Any]:
 
 def resize_instances(instances: Instances, plan: Plan) -> Instances:
     """The instances in the input's frame, without those that lose every pixel."""
-    if plan.scaled == instances.shape and min(plan.top, plan.left) >= 0:
-        boxes = instances.boxes + np.array([plan.top, plan.left] * 2, np.int32)
-        return Instances(plan.shape, boxes, instances.crops, instances.areas, instances.class_ids, instances.labels)
     patches = list(resized_patches(instances, plan))
     return Instances.from_patches(plan.shape, patches, instances.labels, instances.class_ids)
 
 
 def resized_patches(instances: Instances, plan: Plan) -> Iterator[Patch | None]:
     """Each instance in the input's frame, computed when it is asked for."""
+    if plan.scaled == instances.shape and min(plan.top, plan.left) >= 0:  # only padded
+        corners = (instances.boxes[:, :2] + (plan.top, plan.left)).tolist()
+        yield from (Patch(y, x, crop) for (y, x), crop in zip(corners, instances.crops))
+        return
     y1, x1, y2, x2 = plan.window
     rows = _sources(instances.shape[0], plan.scale)[y1 - plan.top : y2 - plan.top]
     columns = _sources(instances.shape[1], plan.scale)[x1 - plan.left : x2 - plan.left]

@@ -18,11 +18,11 @@ _OUTLIERS_FROM = 10  # instances of a class
 
 
 class Population:
-    """Gathered one image at a time, in 48 bytes an instance."""
+    """Gathered one image at a time, in 56 bytes an instance."""
 
     def __init__(self, class_names: Sequence[str]) -> None:
         self._class_names = class_names
-        self._rows = [np.zeros((0, 6), np.int64)]
+        self._rows = [np.zeros((0, 7), np.int64)]
         self._paths: dict[int, str] = {}
         self._images: list[tuple[int, int, int]] = []
         self._moments: list[NDArray[np.float64]] = []
@@ -30,10 +30,11 @@ class Population:
     def add(self, examined: Examined, moments: NDArray[np.float64] | None) -> None:
         """Take one image in, with its channels' moments if they were measured."""
         instances = examined.instances
-        rows = np.empty((len(instances), 6), np.int64)
+        rows = np.empty((len(instances), 7), np.int64)
         rows[:, 0], rows[:, 1] = examined.image_id, np.arange(len(instances))
         rows[:, 2], rows[:, 3] = instances.class_ids, instances.areas
-        rows[:, 4:] = instances.boxes[:, 2:] - instances.boxes[:, :2]
+        rows[:, 4:6] = instances.boxes[:, 2:] - instances.boxes[:, :2]
+        rows[:, 6] = (instances.boxes == (0, 0, *instances.shape)).any(axis=1)
         self._rows.append(rows)
         self._paths[examined.image_id] = examined.path
         self._images.append((*instances.shape, len(instances)))
@@ -42,7 +43,7 @@ class Population:
 
     def findings(self) -> Iterator[Finding]:
         """Absent and rare classes, and instances whose size is unlike their class's."""
-        image_ids, indices, class_ids, areas = np.concatenate(self._rows).T[:4]
+        image_ids, indices, class_ids, areas, _, _, is_at_edge = np.concatenate(self._rows).T
         counts = np.bincount(class_ids[class_ids > 0], minlength=len(self._class_names))
         absent = [name for name, count in zip(self._class_names[1:], counts[1:]) if not count]
         if absent and self._images:
@@ -57,7 +58,8 @@ class Population:
                 fix = "Check that it is not a slip for another; else add examples, or train with balance=True."
                 yield Finding(WARNING, "rare-class", self._paths[image_id], cause, fix, image_id, index, name)
             if count >= _OUTLIERS_FROM:
-                for member in members[_is_outlier(areas[members])].tolist():
+                is_cut_off = (is_at_edge[members] > 0) & (areas[members] < np.median(areas[members]))
+                for member in members[_is_outlier(areas[members]) & ~is_cut_off].tolist():
                     image_id, index, usual = int(image_ids[member]), int(indices[member]), np.median(areas[members])
                     cause = f"Instance {index} has {areas[member]:,} pixels, where a {name!r} has about {usual:,.0f}."
                     fix = "Check its class and its outline."
@@ -65,7 +67,7 @@ class Population:
 
     def statistics(self) -> dict[str, Any]:
         """Ready for JSON."""
-        areas, heights, widths = np.concatenate(self._rows).T[3:]
+        areas, heights, widths = np.concatenate(self._rows).T[3:6]
         images = np.array(self._images, np.int64).reshape(-1, 3)
         mean, square = np.mean(self._moments, axis=0) if self._moments else np.zeros((2, 0))
         return {

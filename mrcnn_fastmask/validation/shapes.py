@@ -34,7 +34,7 @@ def odd_shapes(examined: Examined) -> Iterator[Finding]:
             fix = "If it is the background, invert it, or name its value under `background`."
             yield examined.warning("inverted-mask", "fills the image's rim, and has its gaps inside.", fix, index)
         gap = _gap_between_pieces(crop, area)
-        if gap > (1.5 if examined.parts_are_meant else 0.1):
+        if gap > (2.5 if examined.parts_are_meant else 0.1):
             fix = "If those are two objects, give each its own label or value, or set `split_parts: true`."
             yield examined.warning("distant-pieces", "lies in pieces that are well apart.", fix, index)
 
@@ -77,7 +77,8 @@ def _looks_inverted(crop: NDArray[np.bool_], area: int) -> bool:
 
 def _gap_between_pieces(crop: NDArray[np.bool_], area: int) -> float:
     """Between the two largest pieces, relative to the side of a square as large as the larger. 0 for one piece."""
-    if area > 0.5 * crop.size and crop.any(axis=0).all() and crop.any(axis=1).all():
+    # What fills its box has no room for a gap, and nor, as a rule, has what leaves no row or column empty.
+    if area > 0.75 * crop.size or (area > 0.35 * crop.size and crop.any(axis=0).all() and crop.any(axis=1).all()):
         return 0
     from scipy import ndimage
 

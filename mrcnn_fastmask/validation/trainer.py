@@ -47,8 +47,9 @@ class Trainer:
     def see(self, instances: Instances, every_mini_mask: bool = False) -> Seen:
         """Unless all are asked for, a mini-mask that can lose little is taken to be exact."""
         plan, shape = resize.plan_for(instances.shape, self.settings), self.settings.mini_mask_shape
-        patches = list(resize.resized_patches(instances, plan))
-        areas = np.array([0 if patch is None else np.count_nonzero(patch.pixels) for patch in patches], np.int64)
+        patches, areas = list(resize.resized_patches(instances, plan)), instances.areas
+        if plan.scaled != instances.shape:
+            areas = np.array([0 if patch is None else np.count_nonzero(patch.pixels) for patch in patches], np.int64)
         mini_ious = np.ones(len(patches))
         for index, patch in enumerate(patches):
             if patch and shape and (every_mini_mask or areas[index] < 0.4 * patch.pixels.size):
@@ -70,24 +71,24 @@ class Trainer:
         instances, settings = examined.instances, self.settings
         seen, is_object = self.see(instances), instances.class_ids > 0
         enlarge = "Raise IMAGE_MAX_DIM, or train on crops."
-        is_few = (seen.areas < FEW_PIXELS) & (seen.areas < instances.areas)
-        for index in (is_few | (seen.anchor_ious < NEGATIVE_IOU) | (seen.mini_ious < RUINED_IOU)).nonzero()[0].tolist():
-            before, patch = f"{instances.areas[index]:,} pixels", seen.patches[index]
-            if patch is None:
-                cause = f"has {before} and none after the resize by {seen.plan.scale:.3g}, so it is dropped."
-                yield examined.warning("vanishes-in-resize", cause, enlarge, index)
-                continue
-            if is_few[index]:
-                cause = f"shrinks from {before} to {seen.areas[index]} in the resize by {seen.plan.scale:.3g}."
-                yield examined.warning("shrinks-in-resize", cause, enlarge, index)
-            elif seen.anchor_ious[index] < NEGATIVE_IOU and is_object[index]:
-                cause = f"becomes {size_text(patch.pixels.shape)}, and its best anchor has an IoU of "
-                fix = "Change RPN_ANCHOR_SCALES or RPN_ANCHOR_RATIOS: at that IoU, anchors count as background."
-                yield examined.warning("no-anchor-fits", f"{cause}{seen.anchor_ious[index]:.2f}.", fix, index)
-            if seen.mini_ious[index] < RUINED_IOU and is_object[index]:
-                cause = f"keeps an IoU of only {seen.mini_ious[index]:.2f} with its mini-mask."
-                fix = "Raise MINI_MASK_SHAPE, or set USE_MINI_MASK = False."
-                yield examined.warning("mini-mask-ruins", cause, fix, index)
+        for index in (seen.areas == 0).nonzero()[0].tolist():
+            cause = (
+                f"has {plural(instances.areas[index], 'pixel')}, and none after the resize by {seen.plan.scale:.3g}."
+            )
+            yield examined.warning("vanishes-in-resize", cause, enlarge, index)
+        for index in ((seen.mini_ious < RUINED_IOU) & is_object).nonzero()[0].tolist():
+            cause = f"keeps an IoU of only {seen.mini_ious[index]:.2f} with its mini-mask."
+            yield examined.warning("mini-mask-ruins", cause, "Raise MINI_MASK_SHAPE, or turn USE_MINI_MASK off.", index)
+        # These two are the config's doing and come in hundreds, so an image has one finding, for its worst case.
+        is_few = (seen.areas > 0) & (seen.areas < FEW_PIXELS) & (seen.areas < instances.areas)
+        for index, others in _worst(is_few, seen.areas):
+            cause = f"shrinks from {instances.areas[index]:,} pixels to {seen.areas[index]} in the resize{others}."
+            yield examined.warning("shrinks-in-resize", cause, enlarge, index)
+        for index, others in _worst((seen.areas > 0) & (seen.anchor_ious < NEGATIVE_IOU) & is_object, seen.anchor_ious):
+            size = size_text((seen.boxes[index, 2:] - seen.boxes[index, :2]).astype(int).tolist())
+            cause = f"becomes {size}, and its best anchor has an IoU of {seen.anchor_ious[index]:.2f}{others}."
+            fix = "Change RPN_ANCHOR_SCALES or RPN_ANCHOR_RATIOS: at that IoU, anchors count as background."
+            yield examined.warning("no-anchor-fits", cause, fix, index)
         left = int(np.count_nonzero(seen.areas))
         if left > settings.max_instances and settings.mode != "crop":
             cause = f"It has {plural(left, 'instance')}, and MAX_GT_INSTANCES is {settings.max_instances}."
@@ -101,3 +102,10 @@ class Trainer:
                 f"It becomes {size_text(seen.plan.shape)}, but training's anchors are for a side of {settings.max_dim}."
             )
             yield examined.warning("wrong-input-size", cause, 'Train with IMAGE_RESIZE_MODE "square" or "crop".')
+
+
+def _worst(is_affected: NDArray[np.bool_], values: NDArray[Any]) -> Iterator[tuple[int, str]]:
+    """The affected instance with the lowest value, if there is one, and words for the others."""
+    affected = is_affected.nonzero()[0]
+    if affected.size:
+        yield int(affected[values[affected].argmin()]), f"; {affected.size - 1} more fare alike" * (affected.size > 1)

@@ -11,6 +11,7 @@ import html
 import itertools
 import os
 import pkgutil
+import re
 import string
 from typing import TYPE_CHECKING, Any, Iterator, Mapping, NamedTuple, Sequence
 
@@ -98,9 +99,12 @@ def _findings(reports: Mapping[str, Report], entries: Sequence[_Entry]) -> str:
     for (severity, code), group in groups.items():
         cards = [_card(entry, images.get(entry), top, group[0].finding.fix) for entry in group if entry in kept]
         more = f"<p>And {len(group) - len(cards):,} more, which --json lists.</p>" if len(group) > len(cards) else ""
+        more = f'<button type="button">Show {len(cards) - 10} more</button>' * (len(cards) > 10) + more
+        fix = re.sub("`([^`]+)`", r"<code>\1</code>", _text(group[0].finding.fix))
         parts.append(
-            f'<details class="group {severity}"{" open" * (severity != "info")}><summary><span class="tag">{severity}</span>'
-            f"<b>{code}</b><span>{len(group):,}</span></summary><p>{_text(group[0].finding.fix)}</p>"
+            f'<details class="group {severity}"{" open" * (severity != "info")}>'
+            f'<summary><span class="tag">{severity}</span>'
+            f"<b>{code}</b><span>{len(group):,}</span></summary><p>{fix}</p>"
             f'<div class="findings">{"".join(cards)}</div>{more}</details>'
         )
     return "".join(parts)
@@ -114,7 +118,8 @@ def _card(entry: _Entry, picture: str | None, top: str, usual_fix: str) -> str:
     image = f'<img alt="The image, with its masks" src="{picture}">' if picture else ""
     return (
         f'<article class="finding card" data-severity="{finding.severity}" data-code="{finding.code}" '
-        f'data-class="{_text(finding.class_name)}">{image}<small>{_text(entry.split)} &middot; {_text(path)}</small>'
+        f'data-class="{_text(finding.class_name)}">{image}'
+        f"<small>{_text(entry.split)}{' &middot; ' * bool(path)}{_text(path)}</small>"
         f"<div>{_text(message)}</div></article>"
     )
 

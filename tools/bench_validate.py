@@ -1,0 +1,54 @@
+"""Validation with a warm cache, beside what it must not cost more than. All run on one core, and the last on all.
+
+python tools/bench_validate.py
+"""
+
+from __future__ import annotations
+
+import tempfile
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pycocotools.mask
+import scenes
+import timing
+from PIL import Image
+from timing import ms, versus
+
+import mrcnn_fastmask as fm
+
+
+def decode(dataset) -> None:
+    for info in dataset.image_info:
+        with Image.open(info["path"]) as image:
+            np.asarray(image)
+
+
+def main() -> None:
+    warnings.simplefilter("ignore")
+    timing.describe_machine()
+    header = ["Scene", "Sizes", "pycocotools and sum", "Whole report", "In decodes (goal: 1.5)", "The same, every core"]
+    row = timing.table("Time for one image", header)
+    for kind, count in zip(scenes.KINDS, (400, 60, 30, 20)):
+        with tempfile.TemporaryDirectory() as name:
+            dataset = fm.load_dataset(scenes.write_set(Path(name), [kind] * count, seed=4), cache_dir=name + "/cache")
+            dataset.precache()
+            rles = [pycocotools.mask.encode(np.asfortranarray(dataset.load_mask(i)[0]).view(np.uint8)) for i in (0, 1)]
+            time.sleep(0.2)
+            jobs = {
+                "sizes": lambda d=dataset: d.validate(sizes_only=True),
+                "sums": lambda rles=rles: [pycocotools.mask.decode(rle).sum(axis=(0, 1)) for rle in rles],
+                "report": lambda d=dataset: d.validate({"NUM_CLASSES": 4}),
+                "decode": lambda d=dataset: decode(d),
+            }
+            with timing.cores(1):
+                t = timing.race(jobs, rounds=2)
+            t.update(timing.race({"all": jobs["report"]}, rounds=2))
+            sizes, in_decodes = t["sizes"] / count, (f"{t[key] / t['decode']:.1f}" for key in ("report", "all"))
+            row(kind, ms(sizes), versus(t["sums"] / 2, sizes, 2), ms(t["report"] / count), *in_decodes)
+
+
+if __name__ == "__main__":
+    main()
