@@ -10,7 +10,7 @@ from typing import Any
 from . import files
 from .errors import ConfigError
 
-_EXTRAS = {"cv2": "opencv", "tensorflow": "tensorflow", "torch": "torch"}
+_EXTRAS = {"cv2": "opencv", "tensorflow": "tensorflow", "torch": "torch", "distributed": "dask"}
 
 
 def installed(module: str) -> bool:

@@ -10,6 +10,7 @@ import stat
 import time
 from typing import IO, Any, Callable, Iterator, Tuple, TypeVar
 
+from . import limits
 from .errors import DataError, bad_data
 
 T = TypeVar("T")
@@ -82,6 +83,7 @@ def remembered(read: Callable[..., T]) -> Callable[..., T]:
 @remembered
 def digest(path: str) -> bytes:
     """A hash of the file's bytes."""
+    limits.check(signature(path)[2], limits.FILE_BYTES, "bytes", path)  # else hashing would delay its refusal
     hasher = hashlib.sha256()
     with reading(path), open(path, "rb", buffering=0) as file:
         for block in iter(lambda: file.read(1 << 16), b""):

@@ -10,6 +10,7 @@ import multiprocessing
 import numbers
 import os
 import pickle
+import signal
 import sys
 import tempfile
 import threading
@@ -95,7 +96,6 @@ class _Pool(Generic[Shared, Item, Result]):
 
     def run(self, n_jobs: int) -> list[Result]:
         import joblib
-        from joblib.externals import loky
 
         workers = min(joblib.effective_n_jobs(n_jobs), len(self._chunks)) - 1  # it knows containers' quotas
         with contextlib.ExitStack() as stack:
@@ -105,8 +105,7 @@ class _Pool(Generic[Shared, Item, Result]):
                 self._setbacks.append(error)
                 workers = 0
             if workers:
-                # loky neither forks nor imports __main__ again, so scripts need no guard and notebooks work.
-                executor = loky.ProcessPoolExecutor(workers, env=_ONE_THREAD)
+                executor = start_processes(workers)
                 feeders = [threading.Thread(target=self._feed, args=(executor, parcel)) for _ in range(workers)]
                 stack.callback(self._stop, executor, feeders)
                 for feeder in feeders:
@@ -161,19 +160,43 @@ class _Pool(Generic[Shared, Item, Result]):
             feeder.join()
 
 
+def pickled(shared: object) -> bytes:
+    """With classes and functions of `__main__` or a notebook by value."""
+    import joblib
+
+    try:
+        return pickle.dumps(joblib.wrap_non_picklable_objects(shared, keep_wrapper=False))
+    except Exception as error:
+        raise CannotShip(f"the dataset cannot be pickled ({error})") from error
+
+
 @contextlib.contextmanager
 def _shipped(shared: object) -> Iterator[str]:
     """A file that holds `shared`. Sent with every task, a large data set would cost its size squared."""
-    import joblib
-
     with tempfile.TemporaryDirectory(prefix="fastmask-") as folder:
-        parcel = os.path.join(folder, "shared.pickle")
-        try:
-            with open(parcel, "wb") as file:
-                pickle.dump(joblib.wrap_non_picklable_objects(shared, keep_wrapper=False), file)
-        except Exception as error:
-            raise CannotShip(f"the dataset cannot be pickled ({error})") from error
-        yield parcel
+        with open(os.path.join(folder, "shared.pickle"), "wb") as file:
+            file.write(pickled(shared))
+        yield file.name
+
+
+def start_processes(count: int) -> Any:
+    """An executor of joblib's loky, which neither forks nor imports `__main__` again: scripts need no guard."""
+    from joblib.externals import loky
+
+    return loky.ProcessPoolExecutor(count, initializer=_follow_parent, initargs=(os.getpid(),), env=_ONE_THREAD)
+
+
+def _follow_parent(parent: int) -> None:
+    """Leave Ctrl-C to the parent, which stops its workers; and end with it if it is killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if os.name == "posix":  # elsewhere, a launcher stands between the two
+        threading.Thread(target=watch, daemon=True).start()
 
 
 @functools.lru_cache(maxsize=1)

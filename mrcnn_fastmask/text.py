@@ -61,13 +61,25 @@ class _TextLoader(getattr(yaml, "CBaseLoader", yaml.BaseLoader)):  # type: ignor
         return {**merged, **mapping}
 
 
+def _check_size(text: str, path: str) -> None:
+    """Deep nesting would overflow libyaml's stack, and aliases of aliases can stand for billions of values."""
+    total, open_at = 0, []
+    sizes: dict[str | None, int] = {}
+    for event in yaml.parse(text, _TextLoader):
+        total += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if isinstance(event, yaml.CollectionStartEvent):
+            open_at.append((event.anchor, total))
+            limits.check(len(open_at), limits.NESTING, "levels of nesting", path)
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = open_at.pop()
+            sizes[anchor] = total - start
+        limits.check(total, limits.YAML_VALUES, "values", path)
+
+
 def parse_yaml(text: str, path: str) -> Any:
     """Nested lists and dicts of strings."""
     try:
-        depth = 0
-        for event in yaml.parse(text, _TextLoader):  # libyaml would overflow the C stack on deep input
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            limits.check(depth, limits.NESTING, "levels of nesting", path)
+        _check_size(text, path)
         return yaml.load(text, _TextLoader)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)

@@ -26,7 +26,7 @@ def ensure(store: Store, recipe: Recipe) -> Outcome:
         missing = rendering is None
         if rendering is None:
             key, rendering = lookup.render(recipe)
-            _put(store, key, entry.encode(rendering))
+            put(store, key, entry.encode(rendering))
     except DataError as error:
         return Outcome(errors=error.findings)
     return Outcome(missing, tuple(dict.fromkeys(rendering.instances.labels)), rendering.zero_label)
@@ -36,7 +36,8 @@ class UnwritableCache(ConfigError):
     """The cache folder takes no new entry."""
 
 
-def _put(store: Store, key: bytes, payload: bytes) -> None:
+def put(store: Store, key: bytes, payload: bytes) -> None:
+    """For a job whose purpose is to fill the cache."""
     try:
         store.put(key, payload)
     except OSError as error:

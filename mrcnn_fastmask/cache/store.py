@@ -44,7 +44,7 @@ class Store:
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
-        self._warned = False
+        self._warned = self._has_served = False
 
     def path_of(self, key: bytes) -> str:
         """The file that holds, or would hold, `key`."""
@@ -60,6 +60,7 @@ class Store:
                 payload = unwrap(key, file.read(status.st_size))
         except OSError:
             return None
+        self._has_served = True
         if payload is None:
             self._warn_once(f"{path} is damaged. Damaged cache entries are rendered again.")
         elif time.time() - status.st_mtime > DAY:
@@ -71,6 +72,8 @@ class Store:
         """Store a blob, or raise OSError."""
         path = self.path_of(key)
         if not os.path.isdir(os.path.dirname(path)):
+            if self._has_served and not os.path.isdir(self.folder):
+                self._warn_once(f"The cache in {self.folder} was deleted. It is filled again as it is used.")
             os.makedirs(os.path.dirname(path), exist_ok=True)
         with files.replacing(path) as file:  # no fsync: what a power cut tears fails its checksum
             file.write(_header(key, payload) + payload)

@@ -51,9 +51,10 @@ def _parser() -> argparse.ArgumentParser:
 
     demo = command("demo", "write a small data set and its config, precache it and validate it")
     demo.add_argument("folder", nargs="?", default="fastmask-demo", metavar="FOLDER", help="default: %(default)s")
-    demo.set_defaults(split=None, jobs=-1, backend="auto")
+    demo.set_defaults(split=None, jobs=-1, backend="auto", dask=None)
 
     precache = command("precache", "render the cache, then validate instance sizes")
+    precache.add_argument("--dask", metavar="ADDRESS", help="render on this Dask scheduler's workers")
     validate = command("validate", "list what is wrong with a data set")
     validate.add_argument("--json", action="store_true", help="print JSON with `ok` and every finding")
     export = command("export", "write sharded TFRecords, named after each split")

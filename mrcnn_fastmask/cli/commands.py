@@ -40,7 +40,7 @@ def precache(args: argparse.Namespace) -> int:
         summary = "not all images could be rendered"
         if not isinstance(dataset, DataError):
             with contextlib.suppress(DataError):  # validation lists the same errors
-                counts = dataset.precache(args.jobs)
+                counts = dataset.precache(args.jobs, dask=args.dask)
                 summary = f"{counts.rendered:,} rendered, {counts.reused:,} reused, in {dataset.cache_dir}"
         report = _report(dataset, None, args.backend, args.jobs, True)
         print(f"[{split}] {summary}\n{report}\n", flush=True)

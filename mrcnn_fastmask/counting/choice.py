@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Callable, Sequence
 
 import numpy as np
 
-from .. import extras
+from .. import extras, parallel
 from ..errors import ConfigError, did_you_mean
 from . import BACKENDS
 from .base import Counter
@@ -95,10 +95,8 @@ class _Remote(Counter):
     """
 
     def __init__(self, backend: str) -> None:
-        from joblib.externals import loky
-
         self._backend = backend
-        self._process = loky.ProcessPoolExecutor(max_workers=1)
+        self._process = parallel.start_processes(1)
         try:
             self.device = self._process.submit(_device, backend).result()
         except BaseException:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import os
 from typing import TYPE_CHECKING, Any, Mapping, Sequence
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Mapping, Sequence
 import numpy as np
 
 from .. import access, formats, images
-from ..cache import lookup
+from ..cache import cluster, lookup
 from ..cache.store import Store, choose_folder
 from ..errors import ConfigError, bad_data
 from ..formats.record import Listing, Record
@@ -100,12 +101,17 @@ class FastMaskDataset(Catalog, access.CompactDataset):
             return access.from_users(self, image_id, self.load_mask).instances
         return self._provider.instances(image_id)
 
-    def precache(self, n_jobs: int = -1) -> Precached:
+    def precache(self, n_jobs: int = -1, *, dask: str | None = None) -> Precached:
         """Render what is missing or stale, on `n_jobs` processes (-1: every core).
 
         It finishes every good image, then raises one `DataError` that lists the bad ones.
+
+        Args:
+            dask: The address of a Dask scheduler whose workers see the same data and cache folder, to render there.
+                Inside `joblib.parallel_backend("dask")`, that cluster is used.
         """
-        return self._provider.precache(n_jobs)
+        with contextlib.nullcontext() if dask is None else cluster.connected(dask):
+            return self._provider.precache(n_jobs)
 
     def validate(self, config: Any = None, backend: str = "auto", *, sizes_only: bool = False) -> Report:
         """Check every image and instance, and count their pixels on a GPU if there is one.

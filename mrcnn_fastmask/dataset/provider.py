@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import os
-from typing import Any, Callable, ContextManager, NamedTuple
+from typing import Any, Callable, ContextManager, NamedTuple, Sequence
 
 import numpy as np
 
 from .. import access, files, formats, locks, parallel
-from ..cache import build, lookup
+from ..cache import build, cluster, lookup
 from ..cache.store import Store
 from ..errors import DataError, Finding, bad_data
 from ..formats.record import Record
@@ -170,7 +170,9 @@ class Provider:
             except DataError as error:
                 if not self.dataset._overrides("load_mask"):
                     outcomes.append(build.Outcome(errors=error.findings))
-        results = parallel.run(build.ensure, self.store, list(records.values()), n_jobs, "Rendering")
+        results = _render(
+            build.ensure, self.store, list(records.values()), n_jobs, self.store, lambda record: record.fingerprint()
+        )
         for (image_id, record), outcome in zip(records.items(), results):
             try:
                 self._class_ids(image_id, record, outcome.labels, outcome.zero_label)
@@ -186,8 +188,16 @@ class Provider:
             with contextlib.suppress(DataError):
                 memo.fingerprint(image_id)
                 break
-        outcomes = parallel.run(user_masks.ensure, memo, image_ids, n_jobs, "Rendering")
+        outcomes = _render(user_masks.ensure, memo, image_ids, n_jobs, memo.store, memo.fingerprint)
         while memo.probed:
             image_id = memo.probed.pop()
             outcomes[image_id] = outcomes[image_id]._replace(rendered=True)
         return outcomes
+
+
+def _render(
+    job: Any, shared: Any, items: Sequence[Any], n_jobs: int, store: Store, fingerprint: Callable[[Any], bytes]
+) -> list[build.Outcome]:
+    if cluster.is_chosen():
+        return cluster.run(job, shared, items, store, lambda item: lookup.key_of(fingerprint(item)))
+    return parallel.run(job, shared, items, n_jobs, "Rendering")

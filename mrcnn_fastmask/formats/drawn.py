@@ -154,6 +154,9 @@ class Drawn(Record):
         if np.abs(np.diff(every, axis=0)).sum() > limits.OUTLINE:
             longest = max(np.abs(np.diff(outline, axis=0)).sum() for outline in outlines)
             limits.check(longest, limits.OUTLINE, "pixels along one outline", self.annotation)
+        if len(outlines) * frame[0] * frame[1] > limits.BOX_PIXELS:  # refused now, and not after gigabytes of drawing
+            boxes = sum(np.ptp(outline.clip(0, size), axis=0).prod() for outline in outlines)
+            limits.check(boxes, limits.BOX_PIXELS, "pixels in its instances' boxes", self.annotation)
         margin = 2 + 0.01 * size
         if (high <= size + margin).all():
             return []

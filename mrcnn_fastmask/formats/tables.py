@@ -6,7 +6,7 @@ import marshal
 import os
 from typing import Any, Callable, Iterable, Sequence, TypeVar
 
-from .. import files
+from .. import files, limits
 from ..errors import WARNING, DataError, Finding, bad_data, some
 from . import discovery
 from .drawn import Drawn
@@ -58,6 +58,7 @@ def table_file(source: Source, example: str) -> tuple[str, bytes]:
     found = [path] if os.path.isdir(path) else discovery.find_files(source, pattern)
     if len(found) != 1 or not os.path.isfile(found[0]):
         raise source.error(f"`annotations` must be one file, and there is none such at {path}. Correct it or `root`.")
+    limits.check(files.signature(found[0])[2], limits.TABLE_BYTES, "bytes", found[0])
     return found[0], files.digest(found[0])
 
 

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from typing import Any
 from xml.etree import ElementTree
 
-from .. import text
+from .. import limits, text
 from . import discovery, shapes
 from .drawn import Annotation, Drawn, Malformed, Shape, stated_size
 from .record import Listing
 from .source import Source
 
 KEYS = ()
+_PIECE = 1 << 16
 
 
 def register(source: Source) -> Listing:
@@ -31,15 +33,29 @@ class VocXml(Drawn):
         content = text.read_text(self.annotation, self.source.encoding).strip()
         if "<!ENTITY" in content:  # a few lines of them can expand to gigabytes
             raise Malformed("It defines XML entities, which are not read", "Write their values out.")
-        try:
-            root = ElementTree.fromstring(content)
-        except ElementTree.ParseError as error:
-            raise Malformed(f"It is not valid XML: {error}") from None
+        root = _parse(content, self.annotation)
         if root.tag != "annotation":
             raise Malformed(f"It holds <{root.tag}>, not Pascal VOC's <annotation>", "Export it as Pascal VOC.")
         size = (root.findtext(f"size/{side}", "").strip() for side in ("height", "width"))
         # Direct children only: a person's <part>s have names and boxes too.
         return Annotation(list(map(_shape, root.findall("object"))), stated_size(*size))
+
+
+def _parse(content: str, path: str) -> ElementTree.Element:
+    """In pieces, so that deep nesting is refused before it is built."""
+    parser: Any = ElementTree.XMLPullParser(("start", "end"))
+    roots: list[ElementTree.Element] = []
+    depth = 0
+    try:
+        for start in [*range(0, len(content), _PIECE), None]:
+            parser.close() if start is None else parser.feed(content[start : start + _PIECE])
+            for event, element in parser.read_events():
+                roots += [] if depth else [element]
+                depth += 1 if event == "start" else -1
+                limits.check(depth, limits.NESTING, "levels of nesting", path)
+    except ElementTree.ParseError as error:
+        raise Malformed(f"It is not valid XML: {error}") from None
+    return roots[0]
 
 
 def _shape(element: ElementTree.Element) -> Shape:
