@@ -140,6 +140,8 @@ def from_users(dataset: Any, image_id: int, load: Callable[[int], Any], after_im
     if not masks.size and not class_ids.size:  # often of shape (0, 0, 0)
         has_size = masks.ndim == 3 and all(masks.shape[:2])
         return Rendering(Instances.from_patches(masks.shape if has_size else image_of(dataset, image_id).shape, []))
+    if masks.ndim == 3 and class_ids.ndim == 1 and not masks[:, :, len(class_ids) :].any():
+        masks = masks[:, :, : len(class_ids)]  # some classes allocate more planes than they fill
     if masks.ndim != 3 or masks.dtype.kind not in "biuf" or class_ids.shape != masks.shape[2:]:
         raise wrong(
             f"{masks.dtype} masks of shape {masks.shape} and class ids of shape {class_ids.shape}",

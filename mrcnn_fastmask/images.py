@@ -192,7 +192,8 @@ def _decode_with_pillow(image: Image.Image) -> NDArray[Any]:
 
 
 def _decode_deep_colour(image: Any, path: str) -> NDArray[Any]:
-    if image.format == "TIFF":
+    # OpenCV turns a TIFF whatever it is told, and scikit-image's reader lacks LZW, so each takes what it can.
+    if image.format == "TIFF" and (header_of(image).orientation != 1 or image.info.get("compression") != "tiff_lzw"):
         import skimage.io
 
         return np.asarray(skimage.io.imread(path))[:, :, :3]

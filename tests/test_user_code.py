@@ -178,6 +178,7 @@ def test_dataset_that_workers_cannot_rebuild_is_rendered_here(tmp_path, eager_po
     assert dataset.precache(2) == (6, 0)
     expect(dataset, SHIFT)
     assert "one core" in caplog.text
+    assert ("'SHIFT'" if obstacle == "global" else "pickled") in caplog.text
 
 
 def test_wrapper_is_the_dataset_in_all_else_and_can_be_pickled(tmp_path):
@@ -226,6 +227,7 @@ def test_empty_plane_is_left_out_with_its_id_and_reported(tmp_path):
     ("result", "expected"),
     [
         (lambda: (dense(TWO, [1, 9, 2]).astype(np.uint8), [1, 1, -2]), []),
+        (lambda: (dense(TWO, [1, 2, 8, 9]), [1, -2]), []),
         (lambda: (dense(TWO, [2, 1]), [-2, 1]), ["order-changed"]),
         (lambda: (dense(TWO), [1, 2]), ["class-changed"]),
         (lambda: (dense(TWO, [1]), [1]), ["mask-changed"]),
@@ -239,6 +241,11 @@ def test_compare(tmp_path, result, expected):
     report = fm.compare(Old(tmp_path, 1), returning(tmp_path, result))
     assert [finding.code for finding in report.findings] == expected
     assert report.ok == (expected in ([], ["order-changed"]))
+
+
+def test_compare_says_which_side_failed(tmp_path):
+    (finding,) = fm.compare(returning(tmp_path, lambda: 1 / 0), Old(tmp_path, 1)).findings
+    assert finding.cause.startswith("In the old dataset: ")
 
 
 def test_compare_sees_other_images_and_classes(tmp_path):

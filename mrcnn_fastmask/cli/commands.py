@@ -63,11 +63,14 @@ def validate(args: argparse.Namespace) -> int:
     if args.html:
         with files.replacing(args.html) as file:
             file.write(page.render(reports, os.path.basename(args.config)).encode())
+        print(f"Wrote {args.html}", file=sys.stderr)
     return 0 if ok else 1
 
 
 def profile(args: argparse.Namespace) -> int:
     config = _trainer(args) or DataConfig(args.config).trainer
+    if config is None:
+        print("With matterport's default Config; --trainer takes yours.")
     for split, dataset in _splits(args):
         if isinstance(dataset, DataError):
             raise dataset

@@ -184,10 +184,15 @@ class Provider:
     def _render_users(self, memo: UserMemo, n_jobs: int) -> list[build.Outcome]:
         image_ids = range(len(memo.owner.image_info))
         memo.look(thorough=True)
+        failures = []
         for image_id in image_ids:  # the code is checked here, before any worker has a copy of it
-            with contextlib.suppress(DataError):
+            try:
                 memo.fingerprint(image_id)
                 break
+            except DataError as error:
+                failures.append(build.Outcome(errors=error.findings))
+        else:
+            return failures
         outcomes = _render(user_masks.ensure, memo, image_ids, n_jobs, memo.store, memo.fingerprint)
         while memo.probed:
             image_id = memo.probed.pop()

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
+import inspect
 import math
 import random
 from typing import TYPE_CHECKING, Any, Iterator, Sequence
@@ -42,9 +44,23 @@ def verify(request: Request, image_ids: Sequence[int], count: int) -> None:
             if differences:
                 raise ConfigError(
                     f"{request.factory} does not build what accelerate would, so nothing was trained. For "
-                    f"{access.name_of(dataset, image_id)}: {'; '.join(differences)}. Undo that change to the host, or "
-                    "move it into the dataset, the config or an augmentation; or train without accelerate."
+                    f"{access.name_of(dataset, image_id)}: {'; '.join(differences)}. {_likely_fix(request)}"
                 )
+
+
+def _likely_fix(request: Request) -> str:
+    utilities: Any = request.factory.home.get("utils")
+    with contextlib.suppress(OSError, TypeError):
+        source = inspect.getsource(utilities)
+        if "transform.resize(" in source and "anti_aliasing" not in source:
+            return (
+                f"{inspect.getfile(utilities)} is older than scikit-image's default of smoothing what it shrinks. "
+                "Add anti_aliasing=False to its resize calls in resize_image and minimize_mask, as matterport did."
+            )
+    return (
+        "Undo that change to the host (in this file or its utils.py), or move it into the dataset, the config or an "
+        "augmentation; or train without accelerate."
+    )
 
 
 def _compare(

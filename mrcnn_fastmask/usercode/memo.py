@@ -18,7 +18,7 @@ from .. import files, images, locks
 from ..access import blamed, name_of
 from ..cache.lookup import key_of
 from ..cache.store import Store
-from ..errors import ConfigError, DataError
+from ..errors import ConfigError, DataError, some
 from ..parallel import CannotShip
 from ..recipes import Recipe
 from .describe import Description
@@ -72,6 +72,7 @@ class UserMemo:
         self._what, self._version = what, Description(version).digest
         self._state = CodeState(owner)
         self._prefix: bytes | None = None
+        self._changed: list[str] = []
         self._twins: dict[int, int] = {}
         self._notes: set[str] = set()  # keys under which the code keeps things in image_info
         self._first_seen: dict[str, files.Signature] = {}
@@ -111,7 +112,7 @@ class UserMemo:
             if self._prefix is None:
                 self.files_of(image_id)  # with an input missing, there is no point in running the code
                 if self._must_not_differ:
-                    raise CannotShip("the dataset's module has other values in a worker than here")
+                    raise CannotShip(f"{some(self._changed, 3)} is not the same in a worker; make it an attribute")
                 self._twins = _twins(map(self._entry_digest, self.owner.image_info))
                 self._prefix = self._survey(image_id)
             prefix = self._prefix
@@ -124,8 +125,9 @@ class UserMemo:
 
     def look(self, thorough: bool = False) -> None:
         """Notice changes to the dataset's settings and code."""
-        if self._state.look(thorough):
-            self._prefix = None
+        changed = self._state.look(thorough)
+        if changed:
+            self._prefix, self._changed = None, changed
 
     def _image_part(self, image_id: int) -> bytes:
         info, inputs = self.owner.image_info[image_id], self.files_of(image_id)

@@ -60,18 +60,18 @@ class CodeState:
         """Of everything watched, as of the last `look`."""
         return hashlib.sha256(ascii(sorted(self._digests.items())).encode()).digest()
 
-    def look(self, thorough: bool = False) -> bool:
-        """Bring the digest up to date, and say whether it changed.
+    def look(self, thorough: bool = False) -> list[str]:
+        """Bring the digest up to date, and give the names that changed it.
 
         Only a thorough look is sure to see at once an edit inside a large container that keeps its length.
         """
         assigned = {name for name, slot in self._kept.items() if slot.is_rebound()}
         if not (thorough or assigned or time.monotonic() > self._next_scan) and self._seems_unchanged():
-            return False
+            return []
         self._volatile -= assigned
         frozen = {name: digest for name, digest in self._digests.items() if name in self._volatile}
         before, self._digests = self._digests, {**self._scan(), **frozen}
-        return before != self._digests
+        return sorted({name.lstrip(".") for name, _ in before.items() ^ self._digests.items()})
 
     def absorb(self, forget: bool = False) -> None:
         """Call after the user's code has run. With `forget`, what it changed leaves the digest too."""

@@ -37,6 +37,7 @@ def advise(sample: Sequence[bytes], statistics: Mapping[str, Any], config: Any) 
         "config": new,
         "current": {key: np.asarray(current[key], object).tolist() for key in new if key in DEFAULTS},
         "effects": {key: {"before": before[key], "after": after[key]} for key in before},
+        "baseline": "matterport's default" if config is None else "your trainer",
         "measured_images": len(sample),
     }
 

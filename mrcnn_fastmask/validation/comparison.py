@@ -37,16 +37,17 @@ def compare(old: Any, new: Any, limit: int | None = 20) -> Report:
     old_reader, new_reader = access.reader_of(old), access.reader_of(new)
     for old_id, new_id in pairs:
         areas.append(np.zeros(0, np.int64))
-        try:
-            before, after = old_reader.instances(old_id), new_reader.instances(new_id)
+        loaded = []
+        for which, reader, image_id in (("old", old_reader, old_id), ("new", new_reader, new_id)):
+            try:
+                loaded.append((reader.image(image_id), reader.instances(image_id, after_image=True)))
+            except DataError as error:
+                findings += [item._replace(cause=f"In the {which} dataset: {item.cause}") for item in error.findings]
+        if len(loaded) == 2:
+            (old_image, before), (new_image, after) = loaded
             areas[-1] = after.areas.copy()
-            changes = [
-                *_mask_changes(before, after, old_names, new_names),
-                *_image_changes(access.image_of(old, old_id), access.image_of(new, new_id)),
-            ]
+            changes = [*_mask_changes(before, after, old_names, new_names), *_image_changes(old_image, new_image)]
             findings += [finding._replace(path=access.name_of(new, new_id)) for finding in changes]
-        except DataError as error:
-            findings += error.findings
     return Report(worst_first(findings), areas, "CPU (numpy)")
 
 

@@ -138,7 +138,8 @@ class Report:
 
     def _advice_lines(self) -> Iterator[str]:
         if self.advice:
-            yield f"\nSuggested Config, measured on {plural(self.advice['measured_images'], 'image')}:"
+            images = plural(self.advice["measured_images"], "image")
+            yield f"\nSuggested Config, measured against {self.advice['baseline']} on {images}:"
             yield from (f"  {line}" for line in page.config_lines(self.advice))
             for what, effect in self.advice["effects"].items():
                 yield f"  # {what}: {effect['before']:.0%} -> {effect['after']:.0%}"

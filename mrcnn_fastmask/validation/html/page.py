@@ -176,7 +176,7 @@ def _advice(split: str, report: Report) -> str:
         f"of {_text(split)}</small></h2>"
         f'<div class="pair"><pre class="card">{_text(chr(10).join(config_lines(advice)))}</pre>'
         '<div class="card"><table>'
-        f"<tr><th></th><td>now</td><td>suggested</td></tr>{rows}</table></div></div>"
+        f"<tr><th></th><td>{advice['baseline']}</td><td>suggested</td></tr>{rows}</table></div></div>"
     )
 
 
