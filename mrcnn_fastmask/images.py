@@ -179,16 +179,22 @@ def _decode_jpeg(image: Any) -> NDArray[Any]:
     return _decode_with_pillow(image)
 
 
+def pixels_of(image: Image.Image) -> NDArray[Any]:
+    """An opened image's values. Old NumPy would swallow a decoder's error, and return an array of one object."""
+    image.load()
+    return np.asarray(image)
+
+
 def _decode_with_pillow(image: Image.Image) -> NDArray[Any]:
     if image.mode.startswith(("I", "F")):
-        grey = np.asarray(image)
+        grey = pixels_of(image)
         # 16-bit PNG and PGM open as int32 in some versions of Pillow.
         dtype = grey.dtype.newbyteorder("=") if image.format == "TIFF" or image.mode == "F" else np.uint16
         return np.stack([grey.astype(dtype, copy=False)] * 3, axis=-1)
     if image.mode != "RGB":
         image.info.pop("transparency", None)  # it is dropped like any alpha, and Pillow would warn
         image = image.convert("RGB")
-    return np.asarray(image)
+    return pixels_of(image)
 
 
 def _decode_deep_colour(image: Any, path: str) -> NDArray[Any]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from helpers import codes, write_config
+from skimage.draw import polygon
 
 import mrcnn_fastmask as fm
 
@@ -34,8 +35,12 @@ def test_expected_instances(real, name):
     dataset.precache()
     found, expected = described(dataset), json.loads((real / f"{name}.expected.json").read_bytes())
     if dataset.image_info[0]["source"] in ("via", "labelme"):  # their rasterizers change between versions
+        fills_outline = len(polygon([0, 0, 2, 2], [0, 2, 2, 0])[0]) == 9  # old scikit-image does not, and loses tips
+        share, reach = (0.02, 1) if fills_outline or dataset.image_info[0]["source"] != "via" else (0.03, 4)
         for image, rows in expected.items():
-            expected[image] = [[name, pytest.approx(area, 0.02), pytest.approx(box, abs=1)] for name, area, box in rows]
+            expected[image] = [
+                [name, pytest.approx(area, share), pytest.approx(box, abs=reach)] for name, area, box in rows
+            ]
     assert found == expected
     assert dataset.validate().ok
 

@@ -78,6 +78,8 @@ def points(values: Any) -> Points:
         raise Malformed(f"The coordinates {reprlib.repr(values)} are not pairs of numbers") from None
     if len(pairs) > limits.VERTICES:
         raise Malformed(f"A shape has {len(pairs):,} vertices; the limit is {limits.VERTICES:,}", code="over-limit")
+    if np.isnan(pairs).any():
+        raise Malformed("A coordinate is nan", code="bad-coordinate")
     return pairs
 
 
@@ -149,7 +151,7 @@ class Drawn(Record):
         size = np.array(frame[::-1])
         low, high = every.min(axis=0), every.max(axis=0)
         if not ((low >= -limits.COORDINATE) & (high <= size + limits.COORDINATE)).all():
-            worst = every.ravel()[np.nan_to_num(np.abs(every), nan=np.inf).argmax()]
+            worst = every.ravel()[np.abs(every).argmax()]
             raise Malformed(f"A coordinate is {worst:g}, in an image of {size_text(frame)}", code="bad-coordinate")
         if np.abs(np.diff(every, axis=0)).sum() > limits.OUTLINE:
             longest = max(np.abs(np.diff(outline, axis=0)).sum() for outline in outlines)

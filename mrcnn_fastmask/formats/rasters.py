@@ -157,16 +157,16 @@ def decode_page(image: Any, path: str) -> Raster:
         raise _unusable(path, "It has 16-bit colour channels", "the labels")
     if image.mode == "P":
         entries = np.zeros((256, 3), np.uint8)
-        pixels = np.asarray(image)
+        pixels = images.pixels_of(image)
         given = np.frombuffer(bytes(image.getpalette() or ()), np.uint8)
         entries.ravel()[: given.size] = given
         return Raster(pixels, palette=pack(entries))
     if len(image.getbands()) == 1:
-        pixels = np.asarray(image)
+        pixels = images.pixels_of(image)
         if image.format == "TIFF" and image.mode in ("1", "L") and image.tag_v2.get(_PHOTOMETRIC) == 0:
             pixels = ~pixels  # "0 is white", as tifffile saves bools: Pillow has inverted the values
         return Raster(whole_numbers(pixels, path), is_one_bit=image.mode == "1")
-    channels = np.asarray(image if image.mode in ("RGB", "RGBA") else image.convert("RGBA"))
+    channels = images.pixels_of(image if image.mode in ("RGB", "RGBA") else image.convert("RGBA"))
     red = channels[:, :, 0]
     is_grey = np.array_equal(red, channels[:, :, 1]) and np.array_equal(red, channels[:, :, 2])
     pixels = red if is_grey else pack(channels)
