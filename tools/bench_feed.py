@@ -6,6 +6,7 @@ python tools/bench_feed.py
 from __future__ import annotations
 
 import itertools
+import multiprocessing
 import subprocess
 import sys
 import tempfile
@@ -150,11 +151,16 @@ def through_train(sets, folder: Path) -> None:
     losses = [0.0] * len(keras_model.metrics_names)
     keras_model.train_on_batch = lambda *args, **options: stamps.append(time.perf_counter()) or losses
     keras_model.test_on_batch = lambda *args, **options: losses
-    keras_model.fit_generator = lambda *args, **options: fit(*args, verbose=0, **options)
+    # The host's workers outlive train() until they have filled its queue of 100, and would slow the next run. A step
+    # that takes no time keeps the queue empty, so a short one costs the host nothing.
+    queue = {"verbose": 0, "max_queue_size": 2 * multiprocessing.cpu_count()}
+    keras_model.fit_generator = lambda *args, **options: fit(*args, **{**options, **queue})
 
     def per_sample(dataset, steps):
         config.STEPS_PER_EPOCH, model.epoch, stamps[:] = steps, 0, []
         model.train(dataset, dataset, 0.001, 1, "heads")
+        for worker in multiprocessing.active_children():
+            worker.join(60)
         return (stamps[-1] - stamps[1]) / (steps - 2) / config.BATCH_SIZE
 
     host = {kind: per_sample(theirs, 6 if kind.objects > 99 else 12) for kind, (_, theirs) in sets.items()}
