@@ -337,3 +337,13 @@ def test_source_without_classes_is_refused():
     dataset.image_info[0]["source"] = "typo"
     with pytest.raises(fm.DataError, match="'typo', has no classes"):
         fm.Batches(dataset, config())
+
+
+def test_crop_at_the_origin_leaves_out_what_lies_beyond_it():
+    masks = np.zeros((64, 66, 2), bool)
+    masks[5:20, 50:66, 0] = masks[30:40, 64:66, 1] = True
+    batches = fm.Batches(
+        Scenes([(photo(masks.shape), masks, [1, 2])]), config(IMAGE_RESIZE_MODE="crop", IMAGE_MIN_DIM=64), seed=0
+    )
+    boxes = {tuple(batches[index][0][5][0, :2].ravel().tolist()) for index in range(30)}
+    assert boxes == {(5, 50, 20, 64, 0, 0, 0, 0), (5, 49, 20, 64, 30, 63, 40, 64), (5, 48, 20, 64, 30, 62, 40, 64)}

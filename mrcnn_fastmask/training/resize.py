@@ -80,11 +80,11 @@ def resize_instances(instances: Instances, plan: Plan) -> Instances:
 
 def resized_patches(instances: Instances, plan: Plan) -> Iterator[Patch | None]:
     """Each instance in the input's frame, computed when it is asked for."""
-    if plan.scaled == instances.shape and min(plan.top, plan.left) >= 0:  # only padded
+    y1, x1, y2, x2 = plan.window
+    if plan.scaled == instances.shape == (y2 - y1, x2 - x1):  # only padded
         corners = (instances.boxes[:, :2] + (plan.top, plan.left)).tolist()
         yield from (Patch(y, x, crop) for (y, x), crop in zip(corners, instances.crops))
         return
-    y1, x1, y2, x2 = plan.window
     rows = _sources(instances.shape[0], plan.scale)[y1 - plan.top : y2 - plan.top]
     columns = _sources(instances.shape[1], plan.scale)[x1 - plan.left : x2 - plan.left]
     downs, acrosses = rows.searchsorted(instances.boxes[:, ::2]), columns.searchsorted(instances.boxes[:, 1::2])
