@@ -9,38 +9,38 @@ __version__ = "0.1.0"
 
 # Each name is imported on first use: `fastmask --help` and pool workers need few of them or none.
 _HOMES = {
-    "Batches": "training.batches",
-    "ConfigError": "errors",
-    "DataError": "errors",
+    "Batches": "matterport.batches",
+    "ConfigError": "core.errors",
+    "DataError": "core.errors",
     "FastMaskDataset": "dataset.facade",
-    "FastMaskError": "errors",
-    "Finding": "errors",
-    "Instances": "instances",
+    "FastMaskError": "core.errors",
+    "Finding": "core.errors",
+    "Instances": "core.instances",
     "Report": "validation.report",
-    "accelerate": "host.acceleration",
-    "cached": "dataset.wrapped",
+    "accelerate": "matterport.acceleration",
+    "cached": "dataset.cached",
     "compare": "validation.comparison",
     "count_pixels": "counting.pixels",
     "load_dataset": "dataset.config",
-    "normalize": "normalization",
-    "one_hot": "label_maps",
+    "normalize": "transforms.normalization",
+    "one_hot": "core.label_maps",
 }
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
+    from .core.errors import ConfigError as ConfigError
+    from .core.errors import DataError as DataError
+    from .core.errors import FastMaskError as FastMaskError
+    from .core.errors import Finding as Finding
+    from .core.instances import Instances as Instances
+    from .core.label_maps import one_hot as one_hot
     from .counting.pixels import count_pixels as count_pixels
+    from .dataset.cached import cached as cached
     from .dataset.config import load_dataset as load_dataset
     from .dataset.facade import FastMaskDataset as FastMaskDataset
-    from .dataset.wrapped import cached as cached
-    from .errors import ConfigError as ConfigError
-    from .errors import DataError as DataError
-    from .errors import FastMaskError as FastMaskError
-    from .errors import Finding as Finding
-    from .host.acceleration import accelerate as accelerate
-    from .instances import Instances as Instances
-    from .label_maps import one_hot as one_hot
-    from .normalization import normalize as normalize
-    from .training.batches import Batches as Batches
+    from .matterport.acceleration import accelerate as accelerate
+    from .matterport.batches import Batches as Batches
+    from .transforms.normalization import normalize as normalize
     from .validation.comparison import compare as compare
     from .validation.report import Report as Report
 else:

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from mrcnn_fastmask import parallel
+from mrcnn_fastmask.runtime import pool
 
 
 @pytest.fixture(autouse=True)
@@ -25,13 +25,13 @@ def real():
 @pytest.fixture
 def eager_pool(monkeypatch):
     """Send even the smallest job to the pool, and leave the first chunks to a worker."""
-    work = parallel._Pool._work
+    work = pool._Pool._work
 
     def after_a_worker(pool):
         with pool._changed:
             assert pool._changed.wait_for(lambda: pool._results or pool._setbacks, timeout=120)
         work(pool)
 
-    monkeypatch.setattr(parallel._Pool, "_work", after_a_worker)
-    monkeypatch.setattr("mrcnn_fastmask.parallel._WORTH_A_POOL", 0)
-    monkeypatch.setattr("mrcnn_fastmask.parallel._LOOK_SECONDS", 0)
+    monkeypatch.setattr(pool._Pool, "_work", after_a_worker)
+    monkeypatch.setattr("mrcnn_fastmask.runtime.pool._WORTH_A_POOL", 0)
+    monkeypatch.setattr("mrcnn_fastmask.runtime.pool._LOOK_SECONDS", 0)

@@ -16,6 +16,12 @@ noisy_imports = pytest.mark.filterwarnings(
     *(f"ignore::{kind}Warning" for kind in ("Deprecation", "Future", "Import", "User"))
 )
 
+REAL_CONFIGS = """balloon/dataset blood-cells/csv blood-cells/dataset car-damage/dataset car-damage/project
+chinese-labels/dataset coco/dataset defects/dataset defects/labelme facades/dataset labelme-examples/dataset
+labelme-examples/primitives labelme-exports/2018-02 labelme-exports/2018-04 labelme-exports/2018-07
+labelme-exports/2020-01 nuclei/dataset nuclei-tiff/dataset parts/dataset shapes/dataset
+voc/dataset yolo/dataset""".split()
+
 TWO = np.array(
     [
         [0, 0, 0, 0, 0, 0, 0, 0],

@@ -17,9 +17,9 @@ from helpers import TWO, add_labelled, assert_masks, dense, label_config, write
 from training_helpers import assert_same_batch, config
 
 import mrcnn_fastmask as fm
-from mrcnn_fastmask import files
 from mrcnn_fastmask.cli import main
-from mrcnn_fastmask.tfdata import folder as export_folder
+from mrcnn_fastmask.io import files
+from mrcnn_fastmask.tfdata import export_folder
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses signals and /proc")
 COUNT = 60

@@ -18,8 +18,8 @@ import timing
 from timing import ms, versus
 
 import mrcnn_fastmask as fm
-from mrcnn_fastmask import extras
 from mrcnn_fastmask.counting import choice
+from mrcnn_fastmask.runtime import extras
 
 
 def blobs(frames: int, labels: int) -> np.ndarray:

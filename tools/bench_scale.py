@@ -20,7 +20,7 @@ import timing
 from timing import ms
 
 import mrcnn_fastmask as fm
-from mrcnn_fastmask.training.settings import with_defaults
+from mrcnn_fastmask.matterport.trainer import with_defaults
 
 SMALL = with_defaults({"NUM_CLASSES": 4, "IMAGE_MIN_DIM": 64, "IMAGE_MAX_DIM": 64, "IMAGES_PER_GPU": 1})
 

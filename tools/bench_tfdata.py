@@ -21,7 +21,7 @@ from timing import ms, versus
 
 import mrcnn_fastmask as fm
 from mrcnn_fastmask import tfdata
-from mrcnn_fastmask.training.settings import with_defaults
+from mrcnn_fastmask.matterport.trainer import with_defaults
 
 IMAGES = 8
 

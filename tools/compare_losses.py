@@ -19,7 +19,7 @@ from mrcnn import model as modellib
 from mrcnn.config import Config
 
 import mrcnn_fastmask as fm
-from mrcnn_fastmask.demo import write_demo
+from mrcnn_fastmask.cli.demo import write_demo
 
 LOSSES = ("rpn_class_loss", "rpn_bbox_loss", "mrcnn_class_loss", "mrcnn_mask_loss", "loss")
 

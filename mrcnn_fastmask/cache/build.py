@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ..errors import ConfigError, DataError, Finding
-from ..recipes import Recipe
+from ..core import ConfigError, DataError, Finding, Recipe
 from . import entry, lookup
 from .store import Store
 

@@ -10,8 +10,8 @@ import socket
 import sys
 from typing import Any, Callable, Iterator, Sequence, TypeVar
 
-from .. import extras, parallel
-from ..errors import ConfigError
+from ..core import ConfigError
+from ..runtime import extras, pool
 from . import lookup
 from .build import Outcome, put
 from .store import Store
@@ -36,7 +36,7 @@ def connected(address: str) -> Iterator[None]:
     """Make the scheduler at `address` joblib's backend."""
     import joblib
 
-    distributed = extras.need("distributed", "Rendering on a cluster")
+    distributed = extras.require("distributed", "Rendering on a cluster")
     try:
         client = distributed.Client(address, timeout=15)
     except (OSError, ValueError) as error:
@@ -52,7 +52,7 @@ def run(
     store: Store,
     key_of: Callable[[Item], bytes],
 ) -> list[Outcome]:
-    """As `parallel.run`. Dask runs the tasks of a worker that dies on another.
+    """As `pool.run`. Dask runs the tasks of a worker that dies on another.
 
     `shared` travels through the store, so a worker that has another folder under that path can do no work.
     `key_of` gives an item's key here: a worker with other libraries would fill the cache with entries for nobody.
@@ -64,12 +64,12 @@ def run(
     if not workers:
         raise ConfigError(f"{client.scheduler.address}: The Dask scheduler has no workers. Start some first.")
     try:
-        payload = parallel.pickled(shared) + os.urandom(16)
+        payload = pool.pickled(shared) + os.urandom(16)
         parcel = lookup.key_of(payload)  # the task vouches for the pickle, whoever else can write to the folder
         put(store, parcel, payload)
         client.run(_run_chunk, job, store.folder, parcel, ())  # every worker, also one that would get no task
         size = max(1, min(_MOST_PER_TASK, len(items) // (8 * workers)))
-        with parallel.progress_bar("Rendering", len(items)) as bar:
+        with pool.progress_bar("Rendering", len(items)) as bar:
 
             def tasks() -> Iterator[Any]:
                 for start in range(0, len(items), size):  # joblib asks for a task as one ends
@@ -77,7 +77,7 @@ def run(
                     yield joblib.delayed(_run_chunk)(job, store.folder, parcel, items[start : start + size])
 
             chunks: list[list[Outcome]] = joblib.Parallel(n_jobs=-1, batch_size=1)(tasks())
-    except parallel.CannotShip as error:
+    except pool.CannotShip as error:
         raise ConfigError(f"The dataset cannot go to a Dask worker: {error}. Render it without Dask.") from error
     finally:
         store.discard(parcel)

@@ -8,9 +8,7 @@ import zlib
 
 import numpy as np
 
-from ..errors import Finding
-from ..instances import Instances
-from ..recipes import Rendering
+from ..core import Finding, Instances, Rendering
 
 DECODE_ERRORS = (zlib.error, struct.error, ValueError, TypeError)
 _SIZES = struct.Struct("<4I")  # height, width, instances, bytes of JSON

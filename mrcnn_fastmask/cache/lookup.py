@@ -5,9 +5,8 @@ from __future__ import annotations
 import hashlib
 from typing import Callable, Sequence, TypeVar
 
-from .. import files
-from ..errors import bad_data
-from ..recipes import Recipe, Rendering
+from ..core import Recipe, Rendering, bad_data
+from ..io import files
 from . import entry
 from .store import Store
 

@@ -10,7 +10,7 @@ import struct
 import time
 import zlib
 
-from .. import files
+from ..io import files
 
 FORMAT_VERSION = 1
 MAGIC = b"FMSK"

@@ -9,27 +9,16 @@ import sys
 from typing import Any, Sequence
 
 from .. import __version__
+from ..core import DataError, FastMaskError
 from ..counting import BACKENDS
-from ..errors import DataError, FastMaskError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     args = _parser().parse_args(argv)
-    logging.basicConfig(format="fastmask: %(message)s")
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # labels and paths in any script, on any console
-    try:
-        from . import commands  # late, so that --help loads no library
+    from . import commands  # late, so that --help loads no library
 
-        status: int = getattr(commands, args.command)(args)
-    except (FastMaskError, OSError) as error:
-        print(f"fastmask: {error}", file=sys.stderr)
-        return 1 if isinstance(error, DataError) else 2
-    except KeyboardInterrupt:
-        print("fastmask: Stopped. What was finished is kept.", file=sys.stderr)
-        return 130
-    return status
+    return commands.run(args)
 
 
 def _not_negative(text: str) -> float:
@@ -43,7 +32,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, dest="command", metavar="COMMAND")
 
-    def command(name: str, summary: str, has_cache: bool = True) -> Any:
+    def command(name: str, summary: str, has_cache: bool = True) -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
         if has_cache:
             sub.add_argument("--cache-dir", metavar="DIR", help="default: FASTMASK_CACHE, the config's, or the user's")

@@ -7,24 +7,41 @@ import contextlib
 import glob
 import io
 import json
+import logging
 import math
 import os
 import shlex
 import sys
 from typing import Any, Iterator
 
-from .. import files, images
 from ..cache import store, upkeep
+from ..core import ConfigError, DataError, FastMaskError, plural
 from ..counting import choice, tables
-from ..dataset import inspection, trainer
+from ..dataset import inspection
+from ..dataset import trainer_block as trainer
 from ..dataset.config import DataConfig
 from ..dataset.facade import FastMaskDataset
-from ..demo import write_demo
-from ..errors import ConfigError, DataError, plural
 from ..formats import discovery
-from ..training import profile as profiling
-from ..validation.html import page
+from ..io import files, images
+from ..matterport import profile as profiling
+from ..validation import page
 from ..validation.report import Report, worst_first
+from .demo import write_demo
+
+
+def run(args: argparse.Namespace) -> int:
+    """Call the function that has the command's name, and turn what it raises into a message."""
+    logging.basicConfig(format="fastmask: %(message)s")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # labels and paths in any script, on any console
+    try:
+        return int(globals()[args.command](args))
+    except (FastMaskError, OSError) as error:
+        print(f"fastmask: {error}", file=sys.stderr)
+        return 1 if isinstance(error, DataError) else 2
+    except KeyboardInterrupt:
+        print("fastmask: Stopped. What was finished is kept.", file=sys.stderr)
+        return 130
 
 
 def demo(args: argparse.Namespace) -> int:
@@ -113,7 +130,7 @@ def export(args: argparse.Namespace) -> int:
 
 
 def init(args: argparse.Namespace) -> int:
-    from ..recognition import propose
+    from ..formats.detect import propose
 
     config, works = propose.config_for(args.folder, args.output, args.format, args.encoding)
     if args.output:

@@ -7,20 +7,17 @@ import os
 import platform
 import shutil
 import sys
-from typing import TYPE_CHECKING, Any, Callable, Sequence
+from typing import Callable, Sequence
 
 import numpy as np
 
-from .. import extras, parallel
-from ..errors import ConfigError, did_you_mean
+from ..core import Array, ConfigError, Ints, did_you_mean
+from ..runtime import extras, pool
 from . import BACKENDS
-from .base import Counter
+from .counter import Counter
 from .numpy_backend import NumpyCounter
 from .tensorflow_backend import TensorFlowCounter
 from .torch_backend import TorchCounter
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 _LIBRARIES: dict[str, type[Counter]] = {"tensorflow": TensorFlowCounter, "torch": TorchCounter}
 # The CPU counts some ten billion pixels a second. Loading a library and starting a GPU takes several seconds.
@@ -96,15 +93,15 @@ class _Remote(Counter):
 
     def __init__(self, backend: str) -> None:
         self._backend = backend
-        self._process = parallel.start_processes(1)
+        self._process = pool.start_processes(1)
         try:
             self.device = self._process.submit(_device, backend).result()
         except BaseException:
             self.close()
             raise
 
-    def count(self, rows: NDArray[Any], bins: int) -> NDArray[np.int64]:
-        counts: NDArray[np.int64] = self._process.submit(_count, self._backend, rows, bins).result()
+    def count(self, rows: Array, bins: int) -> Ints:
+        counts: Ints = self._process.submit(_count, self._backend, rows, bins).result()
         return counts
 
     def close(self) -> None:
@@ -122,5 +119,5 @@ def _device(backend: str) -> str:
     return _start_afresh(backend).device
 
 
-def _count(backend: str, rows: NDArray[Any], bins: int) -> NDArray[np.int64]:
+def _count(backend: str, rows: Array, bins: int) -> Ints:
     return _start_afresh(backend).count(rows, bins)

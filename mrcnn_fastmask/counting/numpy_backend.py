@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
-
 import numpy as np
 from PIL import Image
 
-from .. import prefetch
-from .base import Counter
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
+from ..core import Array, Bools, Ints
+from ..runtime import prefetch
+from .counter import Counter
 
 _BLOCK_BYTES = 1 << 20  # stays in the processor's cache, and keeps each NumPy call long enough for threads to pay
 _FEW_LABELS = 6
@@ -28,7 +24,7 @@ class NumpyCounter(Counter):
     def __init__(self) -> None:
         self.threads = min(8, prefetch.cores())  # by then, memory is the limit
 
-    def count(self, rows: NDArray[Any], bins: int) -> NDArray[np.int64]:
+    def count(self, rows: Array, bins: int) -> Ints:
         counts = np.zeros((len(rows), bins), np.int64)
         width = min(rows.shape[1], _BLOCK_BYTES)
         height = max(1, min(_BLOCK_BYTES // (width * rows.itemsize), _BLOCK_BYTES // bins))
@@ -41,7 +37,7 @@ class NumpyCounter(Counter):
         return counts
 
 
-def _count_block(block: NDArray[Any], flags: NDArray[np.bool_]) -> NDArray[Any]:
+def _count_block(block: Array, flags: Bools) -> Array:
     """`[rows, highest value + 1]` counts."""
     bins = int(block.max()) + 1
     if bins <= _FEW_LABELS:
@@ -58,7 +54,7 @@ def _count_block(block: NDArray[Any], flags: NDArray[np.bool_]) -> NDArray[Any]:
     return np.array([np.bincount(row, minlength=bins) for row in block])
 
 
-def _by_comparison(block: NDArray[Any], bins: int, flags: NDArray[np.bool_]) -> NDArray[Any]:
+def _by_comparison(block: Array, bins: int, flags: Bools) -> Array:
     table = np.empty((len(block), bins), np.int64)
     for value in range(1, bins):
         np.equal(block, value, out=flags)
@@ -67,27 +63,27 @@ def _by_comparison(block: NDArray[Any], bins: int, flags: NDArray[np.bool_]) -> 
     return table
 
 
-def _ones_per_row(flags: NDArray[np.bool_]) -> NDArray[Any]:
+def _ones_per_row(flags: Bools) -> Array:
     """`count_nonzero` with an axis casts every byte. This adds bytes as bytes, for as long as they cannot overflow."""
     height, width = flags.shape
     whole = width - width % _LANE_ROWS
     lanes = flags.view(np.uint8)[:, :whole]
     for fold in (16, _LANE_ROWS // 16):  # in two steps, so that each inner loop is long
         lanes = lanes.reshape(height, fold, lanes.shape[1] // fold).sum(axis=1, dtype=np.uint8)
-    ones: NDArray[Any] = lanes.sum(axis=1, dtype=np.uint32)
+    ones: Array = lanes.sum(axis=1, dtype=np.uint32)
     return ones if whole == width else ones + flags[:, whole:].sum(axis=1)
 
 
-def _positions(flags: NDArray[np.bool_]) -> NDArray[np.intp]:
+def _positions(flags: Bools) -> Ints:
     """`nonzero`, which is several times quicker for each hit when they lie close. So empty bytes of bits go first."""
     packed = np.packbits(flags)
     occupied = (packed != 0).nonzero()[0]
     bits = np.unpackbits(packed.take(occupied)).view(bool).nonzero()[0]
-    positions: NDArray[np.intp] = (occupied << 3).take(bits >> 3) | (bits & 7)
+    positions: Ints = (occupied << 3).take(bits >> 3) | (bits & 7)
     return positions
 
 
-def _by_runs(block: NDArray[Any], bins: int, starts: NDArray[np.intp]) -> NDArray[Any]:
+def _by_runs(block: Array, bins: int, starts: Ints) -> Array:
     height, width = block.shape
     lengths = np.empty(len(starts))
     np.subtract(starts[1:], starts[:-1], out=lengths[:-1])

@@ -4,23 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import logging
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from .. import limits, prefetch
-from ..errors import ConfigError, DataError, bad_data
+from ..core import Array, Bools, ConfigError, DataError, Ints, bad_data, limits
+from ..runtime import prefetch
 from . import choice
-from .base import Counter, narrowest
+from .counter import Counter, narrowest
 from .stacks import Chunk, Stack
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 log = logging.getLogger("mrcnn_fastmask")
 
 
-def count_pixels(frames: Any, num_labels: int | None = None, backend: str = "auto") -> NDArray[np.int64]:
+def count_pixels(frames: Any, num_labels: int | None = None, backend: str = "auto") -> Ints:
     """The pixels of each label in each frame, as int64 `[F, num_labels]`.
 
     Args:
@@ -39,7 +36,7 @@ def count_pixels(frames: Any, num_labels: int | None = None, backend: str = "aut
     return count_stack(stack, num_labels, counter)
 
 
-def count_stack(stack: Stack, num_labels: int | None, counter: Counter) -> NDArray[np.int64]:
+def count_stack(stack: Stack, num_labels: int | None, counter: Counter) -> Ints:
     """While this thread reads a chunk, the counter's threads narrow, upload and count earlier ones."""
     if num_labels is not None and not (isinstance(num_labels, (int, np.integer)) and num_labels > 0):
         raise ConfigError(f"`num_labels` is {num_labels!r}. Give the highest label plus 1, or None.")
@@ -61,7 +58,7 @@ class _Job:
         self._stack, self._limit, self._counter = stack, num_labels, counter
         self.bins = self._allowed(num_labels or 1)
 
-    def count(self, chunk: Chunk) -> tuple[int, NDArray[np.int64]]:
+    def count(self, chunk: Chunk) -> tuple[int, Ints]:
         rows = self._narrowed(chunk)
         bins = self.bins = self.bins if self._limit or self.bins > 1 else self._bins_for(chunk)
         table = self._counter.count(rows, bins)
@@ -72,7 +69,7 @@ class _Job:
                 raise ConfigError(f'The counts from {self._counter.device} do not add up. Use backend="numpy".')
         return chunk.first, table
 
-    def _narrowed(self, chunk: Chunk) -> NDArray[Any]:
+    def _narrowed(self, chunk: Chunk) -> Array:
         """As the backends take it. A GPU would write a negative value out of bounds, so those are refused here."""
         pixels = chunk.pixels
         if pixels.dtype.kind not in "biuf":
@@ -99,7 +96,7 @@ class _Job:
         limits.check(bins * self._stack.shape[0], limits.COUNTS, "frames times labels", self._stack.path)
         return bins
 
-    def _stray(self, chunk: Chunk, wrong: NDArray[np.bool_]) -> DataError:
+    def _stray(self, chunk: Chunk, wrong: Bools) -> DataError:
         at = np.unravel_index(wrong.argmax(), wrong.shape)
         labels = f"a whole number from 0 to {(self._limit or limits.LABELS) - 1:,}"
         cause = f"Frame {chunk.first + at[0]} has the value {chunk.pixels[at]}, which is not {labels}."

@@ -4,23 +4,20 @@ from __future__ import annotations
 
 import os
 import re
-from typing import TYPE_CHECKING, Any, Iterator, NamedTuple
+from typing import Any, Iterator, NamedTuple
 
 import numpy as np
 
-from .. import files, images
-from ..errors import bad_data
+from ..core import Array, bad_data
 from ..formats import arrays, rasters
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
+from ..io import files, images
 
 
 class Chunk(NamedTuple):
     """`[f, h, w]` pixels of the frames from `first` on. A large frame is spread over several chunks."""
 
     first: int
-    pixels: NDArray[Any]
+    pixels: Array
 
 
 class Stack:
@@ -65,7 +62,7 @@ class Stack:
 
     def _pages(self, size: int) -> Iterator[Chunk]:
         with images.opened(self.path) as image:
-            pages: list[NDArray[Any]] = []
+            pages: list[Array] = []
             for number in range(self.shape[0]):
                 image.seek(number)
                 raster = rasters.decode_page(image, self.path)

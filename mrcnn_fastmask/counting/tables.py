@@ -7,18 +7,15 @@ import csv
 import functools
 import io
 import tempfile
-from typing import IO, TYPE_CHECKING, Sequence
+from typing import IO, Sequence
 
 import numpy as np
 
-from .. import parallel, prefetch
-from ..errors import DataError, Finding
-from .base import Counter
+from ..core import DataError, Finding, Ints
+from ..runtime import pool, prefetch
+from .counter import Counter
 from .pixels import count_stack
 from .stacks import Stack
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 
 def pixels_in(paths: Sequence[str]) -> int:
@@ -39,7 +36,7 @@ def write_csv(paths: Sequence[str], num_labels: int | None, counter: Counter, ou
     # Two files at a time: one is read, or decompressed, while the other is counted.
     results = prefetch.in_order(functools.partial(_count, num_labels, counter), paths, 2)
     with tempfile.TemporaryFile() as spool:
-        with parallel.progress_bar("Counting", len(paths), "file") as bar, contextlib.closing(results):
+        with pool.progress_bar("Counting", len(paths), "file") as bar, contextlib.closing(results):
             for path, result in zip(paths, results):
                 bar.update()
                 if isinstance(result, DataError):
@@ -57,7 +54,7 @@ def write_csv(paths: Sequence[str], num_labels: int | None, counter: Counter, ou
     return errors
 
 
-def _count(num_labels: int | None, counter: Counter, path: str) -> NDArray[np.int64] | DataError:
+def _count(num_labels: int | None, counter: Counter, path: str) -> Ints | DataError:
     try:
         return count_stack(Stack(path), num_labels, counter)
     except DataError as error:

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from .. import extras
-from .base import Counter
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
+from ..core import Array, Ints
+from ..runtime import extras
+from .counter import Counter
 
 _CHUNK_PIXELS = 1 << 25  # the kernels index with 32 bits
 _SAFE_FLAT_BINS = 1 << 15  # the 1-D GPU kernel has miscounted from about 46,000
@@ -22,7 +20,7 @@ class TensorFlowCounter(Counter):
     threads = 3  # a session uploads for one run while it counts for another
 
     def __init__(self) -> None:
-        self._tf = tf = extras.need("tensorflow", "The tensorflow backend")
+        self._tf = tf = extras.require("tensorflow", "The tensorflow backend")
         options = tf.compat.v1.ConfigProto(allow_soft_placement=True)
         options.gpu_options.allow_growth = True
         self._session = tf.compat.v1.Session(graph=tf.Graph(), config=options)
@@ -31,7 +29,7 @@ class TensorFlowCounter(Counter):
         self.chunk_bytes = 1 << (24 if self.is_gpu else 21)
         self._graphs = {dtype: self._build(dtype) for dtype in ("uint8", "uint16", "int32")}
 
-    def count(self, rows: NDArray[Any], bins: int) -> NDArray[np.int64]:
+    def count(self, rows: Array, bins: int) -> Ints:
         pixels, size, counts = self._graphs[rows.dtype.name]
         step = max(1, _CHUNK_PIXELS // max(rows.shape[1], bins))
         if not hasattr(self._tf.raw_ops, "DenseBincount"):

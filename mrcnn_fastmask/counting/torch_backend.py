@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import extras
-from .base import Counter
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
+from ..core import Array, Ints
+from ..runtime import extras
+from .counter import Counter
 
 _FEW_LABELS = 8
 
@@ -22,13 +19,13 @@ class TorchCounter(Counter):
     threads = 4  # one thread cannot fill pinned memory as fast as the bus empties it
 
     def __init__(self) -> None:
-        self._torch = torch = extras.need("torch", "The torch backend")
+        self._torch = torch = extras.require("torch", "The torch backend")
         has_metal = hasattr(torch.backends, "mps") and torch.backends.mps.is_available()
         self._place = "cuda" if torch.cuda.is_available() else "mps" if has_metal else "cpu"
         self.device = f"{'CPU' if self._place == 'cpu' else 'GPU'} (torch)"
         self.chunk_bytes = 1 << (24 if self.is_gpu else 21)
 
-    def count(self, rows: NDArray[Any], bins: int) -> NDArray[np.int64]:
+    def count(self, rows: Array, bins: int) -> Ints:
         torch, is_cuda = self._torch, self._place == "cuda"
         # torch has no arithmetic on uint16, so those bits travel as int16.
         dtype = {1: torch.uint8, 2: torch.int16, 4: torch.int32}[rows.itemsize]
@@ -42,5 +39,5 @@ class TorchCounter(Counter):
                 cells = (pixels.int() & 0xFFFF if rows.itemsize == 2 else pixels.int()).clamp_(max=bins)
                 cells += torch.arange(len(rows), dtype=torch.int32, device=self._place)[:, None] * (bins + 1)
                 table = torch.bincount(cells.view(-1), minlength=len(rows) * (bins + 1)).view(len(rows), -1)[:, :bins]
-            counts: NDArray[np.int64] = table.cpu().numpy().astype(np.int64)
+            counts: Ints = table.cpu().numpy().astype(np.int64)
         return counts

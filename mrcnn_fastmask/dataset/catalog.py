@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import itertools
-from typing import TYPE_CHECKING, Any, Mapping, Sequence
+from typing import Any, Mapping, Sequence
 
 import numpy as np
 
-from ..errors import ConfigError
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
+from ..core import ConfigError, Ints
 
 
 class Catalog:
@@ -76,9 +73,9 @@ class Catalog:
         return {**self._borrowed_classes.get(source, {}), **own}
 
     @property
-    def image_ids(self) -> NDArray[np.int_]:
+    def image_ids(self) -> Ints:
         """`0 .. num_images - 1`, once prepared."""
-        image_ids: NDArray[np.int_] = self._image_ids
+        image_ids: Ints = self._image_ids
         return image_ids
 
     def map_source_class_id(self, source_class_id: str) -> int:

@@ -9,14 +9,15 @@ import functools
 import os
 from typing import Any, Mapping
 
-from .. import formats, text
+from .. import formats
 from ..cache.store import choose_folder
-from ..errors import ConfigError, DataError, FastMaskError, did_you_mean, some
-from ..formats.source import PARSERS, Source, as_number, as_path, parse_keys
+from ..core import ConfigError, DataError, FastMaskError, did_you_mean, first_few
+from ..formats.keys import PARSERS, SourceKeys, as_number, as_path, parse_keys
+from ..io import text
+from ..sources.annotated import Origin
 from ..validation.subject import Thresholds
-from . import trainer
+from . import trainer_block as trainer
 from .facade import FastMaskDataset
-from .provider import Origin
 
 _FILE_KEYS = ("splits", "validate", "trainer", "cache_dir")
 
@@ -50,7 +51,7 @@ class DataConfig:
         if split not in self.splits:
             hint = did_you_mean(str(split), self.splits)
             raise self._error(
-                f"There is no split {split!r}.{hint} Use {some(list(self.splits))}, or add it to `splits`."
+                f"There is no split {split!r}.{hint} Use {first_few(list(self.splits))}, or add it to `splits`."
             )
         dataset = FastMaskDataset(cache_dir=choose_folder(cache_dir, self.cache_dir))
         others = functools.partial(self._other_splits, split)
@@ -73,7 +74,7 @@ class DataConfig:
 
     def _classes_from_tables(self, wanted: str) -> tuple[str, ...]:
         """The classes that the category tables of all splits agree on."""
-        found: dict[tuple[str, ...], Source] = {}
+        found: dict[tuple[str, ...], SourceKeys] = {}
         for split, sources in self.splits.items():
             for source in sources:
                 # A split that is not on this machine, or is broken, must not hold up the others.
@@ -81,7 +82,7 @@ class DataConfig:
                     found.setdefault(formats.default_classes(source, formats.categories(source)), source)
         found.pop((), None)
         if len(found) > 1:
-            tables = [f"{source.names or source.annotations} has {some(names)}" for names, source in found.items()]
+            tables = [f"{source.names or source.annotations} has {first_few(names)}" for names, source in found.items()]
             raise self._error(f"{tables[0]}, but {tables[1]}, so ids would differ. List `classes` at the top.")
         return next(iter(found), ())
 
@@ -124,8 +125,8 @@ class DataConfig:
             "cache_dir": folder,
         }
 
-    def _sources(self, defaults: Mapping[str, Any], splits: Mapping[str, Any]) -> dict[str, list[Source]]:
-        sources: dict[str, list[Source]] = collections.defaultdict(list)
+    def _sources(self, defaults: Mapping[str, Any], splits: Mapping[str, Any]) -> dict[str, list[SourceKeys]]:
+        sources: dict[str, list[SourceKeys]] = collections.defaultdict(list)
         shares: dict[object, float] = collections.defaultdict(float)
         unused = set(defaults)
         for split, entries in splits.items():
@@ -143,7 +144,7 @@ class DataConfig:
             raise self._error(f"`{min(unused)}` means nothing to the formats in use. Remove it.")
         return dict(sources)
 
-    def _source(self, keys: dict[str, Any], shares: dict[object, float]) -> Source:
+    def _source(self, keys: dict[str, Any], shares: dict[object, float]) -> SourceKeys:
         """Splits that take a fraction of the same images get ranges that follow one another."""
         base = os.path.dirname(self.path)
         if isinstance(keys.get("fraction"), str):

@@ -5,26 +5,24 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import os
-from typing import TYPE_CHECKING, Any, Mapping, Sequence
+from typing import Any, Mapping, Sequence
 
 import numpy as np
 
-from .. import access, formats, images
+from .. import formats
 from ..cache import cluster, lookup
 from ..cache.store import Store, choose_folder
-from ..errors import ConfigError, bad_data
+from ..core import Array, Bools, ConfigError, Instances, Ints, bad_data
+from ..formats.keys import PARSERS, SourceKeys, parse_keys
 from ..formats.record import Listing, Record
-from ..formats.source import PARSERS, Source, parse_keys
-from ..instances import Instances
+from ..io import images
+from ..sources import user as access
+from ..sources.annotated import Precached, Provider, UserCode
+from ..sources.records import record_of
 from ..validation.report import Report
 from . import inspection
 from .catalog import Catalog
-from .provider import Precached, Provider, UserCode
 from .reader import OwnReader
-from .records import record_of
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 
 class FastMaskDataset(Catalog, access.CompactDataset):
@@ -85,12 +83,12 @@ class FastMaskDataset(Catalog, access.CompactDataset):
         super().prepare()
         self._provider.memo()  # now, so that workers which are forked later share its folder
 
-    def load_image(self, image_id: int) -> NDArray[Any]:
+    def load_image(self, image_id: int) -> Array:
         """`[H, W, 3]`, in the frame of the masks. 8-bit files give uint8; deeper ones keep their values."""
-        pixels: NDArray[Any] = np.require(self._photo(image_id).read(), requirements=("C", "W"))
+        pixels: Array = np.require(self._photo(image_id).read(), requirements=("C", "W"))
         return pixels
 
-    def load_mask(self, image_id: int) -> tuple[NDArray[np.bool_], NDArray[np.int32]]:
+    def load_mask(self, image_id: int) -> tuple[Bools, Ints]:
         """New arrays: bool masks `[H, W, N]`, and int32 class ids `[N]`, negative for crowds."""
         instances = self._provider.instances(image_id)
         return instances.to_dense(), instances.class_ids.copy()
@@ -128,7 +126,7 @@ class FastMaskDataset(Catalog, access.CompactDataset):
         """Hook: the class name for a label, or None to leave it out. docs/config.md has the default rule."""
         return self._provider.classifier.default_class_of(label)
 
-    def render_mask(self, image_id: int) -> tuple[NDArray[Any], NDArray[Any]]:
+    def render_mask(self, image_id: int) -> tuple[Array, Array]:
         """Hook: slow code of your own that returns `(masks, class_ids)`. Its result is cached."""
         record = self._provider.record(image_id)
         instances, _ = self._provider.classified(image_id, record, lookup.fetch(record, self._provider.store))
@@ -173,7 +171,7 @@ class FastMaskDataset(Catalog, access.CompactDataset):
             return self._provider.current(record).photo()
         return images.Photo(os.path.abspath(info["path"]), upright=False)
 
-    def _add_listing(self, source: Source, listing: Listing, classes: Sequence[str]) -> None:
+    def _add_listing(self, source: SourceKeys, listing: Listing, classes: Sequence[str]) -> None:
         if not classes:
             raise source.error("`classes` is missing. List them in the order of their ids: `classes: [cat, dog]`.")
         name = source.source or source.format

@@ -8,22 +8,22 @@ from typing import Any, Iterator
 
 import numpy as np
 
-from .. import access, formats, parallel
+from .. import formats
 from ..cache import lookup
+from ..core import WARNING, DataError, Finding, Instances, Rendering, size_text
 from ..counting import choice
-from ..errors import WARNING, DataError, Finding, size_text
 from ..formats.record import Record
-from ..instances import Instances
-from ..recipes import Rendering
+from ..runtime import pool
+from ..sources import user as access
+from ..sources.annotated import Provider
 from ..validation import run
 from ..validation.report import Report
 from ..validation.subject import Examined, SourcePixels, Subject
-from .provider import Provider
 
 
 def validate(provider: Provider, config: Any, backend: str, n_jobs: int, sizes_only: bool) -> Report:
     """Validate a dataset. A pool first renders what the cache lacks."""
-    threads = parallel.process_count(n_jobs)
+    threads = pool.process_count(n_jobs)
     config = provider.origin.trainer if config is None else config
     with contextlib.closing(choice.isolated(backend)) as counter:
         subject = _Subject(provider, config, sizes_only)

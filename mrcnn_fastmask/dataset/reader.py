@@ -5,16 +5,14 @@ from __future__ import annotations
 import contextlib
 from typing import TYPE_CHECKING, Any, ContextManager, Iterator
 
-from .. import access, files, images
 from ..cache.build import UnwritableCache
-from ..errors import DataError
+from ..core import Array, DataError, Instances
 from ..formats.record import Record
-from ..instances import Instances
+from ..io import files, images
+from ..sources import user as access
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from .provider import Provider
+    from ..sources.annotated import Provider
 
 
 class OwnReader(access.Reader):
@@ -53,7 +51,7 @@ class OwnReader(access.Reader):
     def photo(self, image_id: int) -> images.Photo | None:
         return None if self.runs_users_image else self.dataset._photo(image_id)
 
-    def image(self, image_id: int) -> NDArray[Any]:
+    def image(self, image_id: int) -> Array:
         photo = self.photo(image_id)
         return super().image(image_id) if photo is None else photo.read()
 

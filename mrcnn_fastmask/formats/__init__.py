@@ -8,11 +8,11 @@ import os
 import re
 from typing import Any, Mapping
 
-from ..errors import WARNING, ConfigError, Finding, did_you_mean
-from ..labels import IGNORE_LABEL, fold
+from ..core import WARNING, ConfigError, Finding, did_you_mean
+from ..core.labels import IGNORE_LABEL, fold
 from .discovery import STEM, find_files
+from .keys import SourceKeys, is_unset, parse_source
 from .record import Listing
-from .source import Source, is_unset, parse_source
 
 _IS_A_LIST = re.compile(r"(classes|train|val|test)\.txt$")
 NAMES = ("label_image", "mask_files", "voc", "voc_xml", "csv", "labelme", "via", "coco", "yolo")
@@ -33,7 +33,7 @@ def keys_of(name: object, origin: str) -> frozenset[str]:
     return frozenset([*_COMMON_KEYS.split(), *_module(name, origin).KEYS])
 
 
-def describe(keys: Mapping[str, Any], origin: str, base: str = ".") -> Source:
+def describe(keys: Mapping[str, Any], origin: str, base: str = ".") -> SourceKeys:
     """The source that `keys` describe, checked against its format."""
     source = parse_source(keys, origin, base)
     allowed = keys_of(source.format, origin)
@@ -43,19 +43,19 @@ def describe(keys: Mapping[str, Any], origin: str, base: str = ".") -> Source:
     return source
 
 
-def register(source: Source) -> Listing:
+def register(source: SourceKeys) -> Listing:
     """Find the source's images and annotations."""
     listing: Listing = _module(source.format, source.origin).register(source)
     return listing
 
 
-def categories(source: Source) -> Mapping[Any, str]:
+def categories(source: SourceKeys) -> Mapping[Any, str]:
     """`register(source).categories`, without the rest of that work."""
     read = getattr(_module(source.format, source.origin), "categories", None)
     return {} if read is None else dict(read(source))
 
 
-def unused_annotations(source: Source) -> list[Finding]:
+def unused_annotations(source: SourceKeys) -> list[Finding]:
     """A warning for each file that fits the template of `annotations`, and that no image of any split asks for."""
     if STEM not in (source.annotations or "") or source.format in ("labelme", "via", "coco", "csv"):
         return []
@@ -67,7 +67,7 @@ def unused_annotations(source: Source) -> list[Finding]:
     return [Finding(WARNING, "unused-annotation", path, cause, fix) for path in others if not _IS_A_LIST.search(path)]
 
 
-def default_classes(source: Source, table: Mapping[Any, str]) -> tuple[str, ...]:
+def default_classes(source: SourceKeys, table: Mapping[Any, str]) -> tuple[str, ...]:
     """The distinct names of a category table, after `aliases` and without `ignore` and the background."""
     ignored = {"_background_", "__background__", IGNORE_LABEL, *map(fold, source.ignore)}
     aliases = {fold(label): name for label, name in source.aliases.items()}

@@ -5,16 +5,22 @@ from __future__ import annotations
 import contextlib
 import itertools
 import zipfile
-from typing import IO, TYPE_CHECKING, Any, Iterator, NamedTuple
+from typing import IO, Any, Iterator, NamedTuple
 
 import numpy as np
 
-from .. import files, limits, locks, memory
-from ..errors import bad_data, some
-from ..instances import Patch, tight_planes, union
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
+from ..core import (
+    Array,
+    Patch,
+    bad_data,
+    first_few,
+    limits,
+    memory,
+    tight_planes,
+    union,
+)
+from ..io import files
+from ..runtime import locks
 
 _SLAB_BYTES = 1 << 22
 
@@ -32,14 +38,14 @@ class StoredArray(NamedTuple):
     dtype: np.dtype[Any]
     stream: IO[bytes]
 
-    def read(self) -> NDArray[Any]:
+    def read(self) -> Array:
         """All of it."""
         flat = memory.allocate((int(np.prod(self.shape)) * self.dtype.itemsize,), np.uint8, zeroed=False)
         if self.stream.readinto(flat.data) < flat.size:  # type: ignore[attr-defined]
             raise EOFError("it is shorter than its header says")
         return flat.view(self.dtype).reshape(self.shape, order="F" if self.is_fortran else "C")
 
-    def slabs(self, size: int = _SLAB_BYTES) -> Iterator[tuple[list[int], NDArray[Any]]]:
+    def slabs(self, size: int = _SLAB_BYTES) -> Iterator[tuple[list[int], Array]]:
         """A 3-D array in blocks of about `size` bytes, in the order of the file, each with its first index."""
         slow, middle, fast = (2, 1, 0) if self.is_fortran else (0, 1, 2)
         lines = max(1, size // max(1, self.shape[fast] * self.dtype.itemsize))
@@ -68,7 +74,7 @@ def opened(path: str) -> Iterator[StoredArray]:
             raise bad_data(
                 "not-labels",
                 path,
-                f"It holds {some(held) or 'nothing'}, and not exactly one numeric array of two or more axes.",
+                f"It holds {first_few(held) or 'nothing'}, and not exactly one numeric array of two or more axes.",
                 "Save only the masks in it.",
             )
         yield arrays[0]

@@ -11,14 +11,13 @@ import marshal
 import re
 from typing import Any, NamedTuple
 
-from .. import limits, text
-from ..errors import ERROR, Finding, size_text, some
-from ..extras import version_of
-from ..instances import Patch
+from ..core import ERROR, Finding, Patch, first_few, limits, size_text
+from ..io import text
+from ..runtime.extras import version_of
 from . import runs, tables
 from .drawn import Annotation, Malformed, Part, Shape, label_text, parsing, points, stated_size
+from .keys import SourceKeys
 from .record import Listing
-from .source import Source
 
 KEYS = ("boxes_as_masks",)
 
@@ -30,7 +29,7 @@ class _Categories(NamedTuple):
     digest: str
 
 
-def register(source: Source) -> Listing:
+def register(source: SourceKeys) -> Listing:
     """The source's records."""
     path, digest = tables.table_file(source, "annotations/instances_train.json")
     by_image: dict[str, list[bytes]] = collections.defaultdict(list)
@@ -45,7 +44,7 @@ def register(source: Source) -> Listing:
         return None
 
     document = text.read_json(path, source.encoding, take_annotation)
-    tables.demand_kind(document, "coco", path)
+    tables.require_kind(document, "coco", path)
     with parsing(path):
         if any(document.get("annotations", ())):
             raise Malformed("An annotation has no `image_id`, or is panoptic", "Use a file of instances.")
@@ -67,14 +66,14 @@ def register(source: Source) -> Listing:
             packed = tables.pack((entry.get("height"), entry.get("width"), by_image.pop(str(entry["id"]), [])))
             records.append(CocoImage(source, image, path, digest, packed, entry["id"], shared))
     if strays:
-        cause = f"Annotations belong to the image id {some(strays)}, which `images` lacks."
+        cause = f"Annotations belong to the image id {first_few(strays)}, which `images` lacks."
         findings.append(
             Finding(ERROR, "orphan-annotation", path, cause, "Add those images, or remove the annotations.")
         )
     return Listing(records, findings, table)
 
 
-def categories(source: Source) -> dict[Any, str]:
+def categories(source: SourceKeys) -> dict[Any, str]:
     """The category table, without parsing the annotations if it can be found by its key."""
     path, _ = tables.table_file(source, "annotations/instances_train.json")
     content = text.read_text(path, source.encoding, limits.TABLE_BYTES)
@@ -110,7 +109,7 @@ class CocoImage(tables.TableRecord):
     NUMBERED_LABELS = False
 
     def __init__(
-        self, source: Source, image: str, path: str, digest: bytes, packed: bytes, key: object, shared: _Categories
+        self, source: SourceKeys, image: str, path: str, digest: bytes, packed: bytes, key: object, shared: _Categories
     ) -> None:
         super().__init__(source, image, path, digest, packed)
         self._id, self._categories = key, shared

@@ -13,21 +13,20 @@ from typing import Any, Iterator, Sequence
 
 import numpy as np
 
-from .. import limits, text
-from ..errors import bad_data, some
-from ..instances import Patch
-from ..labels import fold
+from ..core import Patch, bad_data, first_few, limits
+from ..core.labels import fold
+from ..io import text
 from . import runs, shapes, tables
 from .drawn import Annotation, Malformed, Part, Shape
+from .keys import SourceKeys
 from .record import Listing
-from .source import Source
 
 KEYS = ("columns",)
 DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50  # lines
 
 
-def register(source: Source) -> Listing:
+def register(source: SourceKeys) -> Listing:
     """The source's records."""
     path, digest = tables.table_file(source, "annotations.csv")
     if source.columns is None:
@@ -77,7 +76,7 @@ def _below_header(content: str, headers: Sequence[str], path: str) -> tuple[Any,
         except csv.Error:
             continue
     lacking = [name for name in headers if nearest.count(fold(name)) != 1]
-    cause = f"Its header must have {some(lacking)} once, and has {some(nearest, 12)}."
+    cause = f"Its header must have {first_few(lacking)} once, and has {first_few(nearest, 12)}."
     raise bad_data("missing-column", path, cause, "Correct `columns`, or the header.")
 
 

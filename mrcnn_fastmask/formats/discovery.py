@@ -9,9 +9,9 @@ import itertools
 import os
 from typing import Iterable, Sequence
 
-from .. import files, images, text
-from ..errors import ERROR, WARNING, ConfigError, DataError, Finding, bad_data, did_you_mean, some
-from .source import Source
+from ..core import ERROR, WARNING, ConfigError, DataError, Finding, bad_data, did_you_mean, first_few
+from ..io import files, images, text
+from .keys import SourceKeys
 
 STEM = "{stem}"
 _UNSUPPORTED_IMAGES = frozenset(".avif .cr2 .dcm .dng .exr .heic .heif .nef .nii .psd .tga".split())
@@ -23,7 +23,7 @@ def extension_of(path: str) -> str:
     return path[dot:].lower() if dot > path.rfind(os.sep) else ""
 
 
-def find_files(source: Source, pattern: str) -> list[str]:
+def find_files(source: SourceKeys, pattern: str) -> list[str]:
     """The sorted files that a folder, a file or a glob stands for, without strays."""
     path = source.locate(pattern)
     if os.path.isdir(path):
@@ -41,7 +41,7 @@ def find_files(source: Source, pattern: str) -> list[str]:
     return []
 
 
-def images_in(source: Source, pattern: str) -> tuple[list[str], list[Finding]]:
+def images_in(source: SourceKeys, pattern: str) -> tuple[list[str], list[Finding]]:
     """The images under `pattern`, and a warning for each picture of a kind that cannot be read."""
     paths = find_files(source, pattern)
     cause, fix = "This kind of image cannot be read, so it is left out.", "Convert it to PNG, JPEG or TIFF."
@@ -50,20 +50,20 @@ def images_in(source: Source, pattern: str) -> tuple[list[str], list[Finding]]:
     return found, [Finding(WARNING, "unsupported-image", path, cause, fix) for path in skipped]
 
 
-def find_images(source: Source) -> tuple[list[str], list[Finding]]:
+def find_images(source: SourceKeys) -> tuple[list[str], list[Finding]]:
     """`images_in` the source's `images`, of which there must be some."""
     pattern = source.required("images", "photos")
     found, findings = images_in(source, pattern)
     if not found:
         others = [os.path.basename(path) for path in find_files(source, pattern)]
         raise source.error(
-            f"`images` finds no image at {source.locate(pattern)}{f', only {some(others, 3)}' if others else ''}. "
+            f"`images` finds no image at {source.locate(pattern)}{f', only {first_few(others, 3)}' if others else ''}. "
             "Correct `root` or `images`; for images in subfolders, use a glob such as 'photos/**/*'."
         )
     return found, findings
 
 
-def choose(source: Source, paths: Sequence[str], other_names: Sequence[str] = ()) -> list[int]:
+def choose(source: SourceKeys, paths: Sequence[str], other_names: Sequence[str] = ()) -> list[int]:
     """The positions of the images that `list` and `fraction` keep. A list may also use their `other_names`."""
     chosen: Iterable[int] = (
         range(len(paths)) if source.list is None else _listed(source, source.list, paths, other_names)
@@ -114,7 +114,7 @@ class ImageIndex:
         return did_you_mean(entry, itertools.islice(self._by_name, 5000))
 
 
-def _listed(source: Source, list_name: str, paths: Sequence[str], other_names: Sequence[str]) -> set[int]:
+def _listed(source: SourceKeys, list_name: str, paths: Sequence[str], other_names: Sequence[str]) -> set[int]:
     list_path, index = source.locate(list_name), ImageIndex(paths)
     positions = {line: index.find(line) for line in text.lines_of(text.read_text(list_path, source.encoding))}
     others = ImageIndex(other_names)
@@ -124,7 +124,7 @@ def _listed(source: Source, list_name: str, paths: Sequence[str], other_names: S
         raise bad_data(
             "unknown-list-entry",
             list_path,
-            f"No image of the source is called {some(unknown)}.{index.hint(unknown[0])}",
+            f"No image of the source is called {first_few(unknown)}.{index.hint(unknown[0])}",
             "Give one image name or stem a line, and remove those that are gone.",
         )
     return {position for position in positions.values() if position is not None}
@@ -135,7 +135,7 @@ def _same_stem(first: str, second: str) -> Finding:
     return Finding(ERROR, "ambiguous-stem", first, cause, "Rename or remove one of them, or narrow `images`.")
 
 
-def fill(source: Source, template: str, image: str) -> str:
+def fill(source: SourceKeys, template: str, image: str) -> str:
     """The path that a template gives for an image."""
     return source.locate(template).replace(STEM, files.stem_of(image))
 
@@ -146,7 +146,7 @@ def existing(path: str) -> str | None:
     return next(filter(os.path.exists, (path, base + extension.upper())), None)
 
 
-def templated_images(source: Source, templates: Sequence[str]) -> tuple[list[str], list[Finding]]:
+def templated_images(source: SourceKeys, templates: Sequence[str]) -> tuple[list[str], list[Finding]]:
     """The chosen images of a source whose annotations are named after them by `templates`."""
     found, findings = find_images(source)
     # Masks may lie among the images, as a.png and a_mask.png.
@@ -162,7 +162,7 @@ def templated_images(source: Source, templates: Sequence[str]) -> tuple[list[str
     return chosen_by_stem(source, found), findings
 
 
-def chosen_by_stem(source: Source, found: Sequence[str]) -> list[str]:
+def chosen_by_stem(source: SourceKeys, found: Sequence[str]) -> list[str]:
     """The images that the split keeps, each of which its stem alone must identify."""
     chosen = [found[index] for index in choose(source, found)]
     by_stem = collections.defaultdict(list)
@@ -174,7 +174,7 @@ def chosen_by_stem(source: Source, found: Sequence[str]) -> list[str]:
     return chosen
 
 
-def nothing_found(source: Source, key: str, image: str, tried: str) -> ConfigError:
+def nothing_found(source: SourceKeys, key: str, image: str, tried: str) -> ConfigError:
     """The error for a template that fits no image."""
     return source.error(
         f"`{key}` finds no file for any image. For {image} it tried {tried}. "
@@ -182,7 +182,7 @@ def nothing_found(source: Source, key: str, image: str, tried: str) -> ConfigErr
     )
 
 
-def paths_for(source: Source, key: str, template: str, chosen: Sequence[str]) -> list[str]:
+def paths_for(source: SourceKeys, key: str, template: str, chosen: Sequence[str]) -> list[str]:
     """Each image's file under a template. Some may be missing; if all are, the template is wrong."""
     paths = [fill(source, template, image) for image in chosen]
     present = [existing(path) for path in paths]

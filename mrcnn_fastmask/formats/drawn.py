@@ -5,20 +5,25 @@ from __future__ import annotations
 import abc
 import contextlib
 import reprlib
-from typing import TYPE_CHECKING, Any, Callable, Iterator, NamedTuple, Optional, Sequence, Tuple
+from typing import Any, Callable, Iterator, NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 
-from .. import limits
-from ..errors import WARNING, DataError, Finding, bad_data, size_text
-from ..instances import Instances, Patch, union
-from ..recipes import Rendering, no_pixels
+from ..core import (
+    WARNING,
+    DataError,
+    Finding,
+    Floats,
+    Instances,
+    Patch,
+    Rendering,
+    bad_data,
+    limits,
+    no_pixels,
+    size_text,
+    union,
+)
 from .record import Record
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    Points = NDArray[np.float64]
 
 Draw = Callable[[Tuple[int, int]], Optional[Patch]]
 
@@ -27,7 +32,7 @@ class Part(NamedTuple):
     """One shape. `draw(shape_hw)` gives its tight patch; `points_xy` are `[N, 2]` points that it passes through."""
 
     draw: Draw
-    points_xy: Points | None = None
+    points_xy: Floats | None = None
 
 
 class Shape(NamedTuple):
@@ -67,7 +72,7 @@ def parsing(path: str, where: str = "") -> Iterator[None]:
         raise bad_data("bad-annotation", path, f"{where}{found}.", "Correct it, or export the file again.") from error
 
 
-def points(values: Any) -> Points:
+def points(values: Any) -> Floats:
     """Numbers, flat or in pairs, as `[N, 2]`."""
     try:
         pairs = np.array(values, np.float64)
@@ -96,7 +101,7 @@ def label_text(value: Any) -> str:
     return "" if value is None else str(value)
 
 
-class Drawn(Record):
+class ShapeRecord(Record):
     """A record whose masks are drawn from coordinates."""
 
     __slots__ = ()

@@ -2,27 +2,34 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Mapping, Sequence
+from typing import Mapping, Sequence
 
-from .. import images, limits
-from ..errors import ERROR, DataError, Finding, bad_data, some
-from ..instances import Instances, Patch
-from ..label_maps import connected_parts
-from ..labels import IGNORE_LABEL, is_background
-from ..recipes import Rendering, no_pixels
+from ..core import (
+    ERROR,
+    Array,
+    DataError,
+    Finding,
+    Instances,
+    Patch,
+    Rendering,
+    bad_data,
+    first_few,
+    limits,
+    no_pixels,
+)
+from ..core.label_maps import connected_parts
+from ..core.labels import IGNORE_LABEL, is_background
+from ..io import images
 from . import arrays, discovery, rasters
+from .keys import SourceKeys
 from .names import read_names
 from .rasters import Raster
 from .record import Listing, Record
-from .source import Source
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 KEYS = ("names", "background", "split_parts")
 
 
-def register(source: Source) -> Listing:
+def register(source: SourceKeys) -> Listing:
     """The source's records."""
     template = source.required("annotations", "masks/{stem}.png")
     chosen, findings = discovery.templated_images(source, [template])
@@ -40,7 +47,7 @@ class LabelImage(Record):
     RENDERER = "label_image 1"
 
     def __init__(
-        self, source: Source, image: str, annotation: str, names_file: str | None, checks_size: bool = True
+        self, source: SourceKeys, image: str, annotation: str, names_file: str | None, checks_size: bool = True
     ) -> None:
         super().__init__(source, image, annotation)
         self.names_file = names_file
@@ -74,7 +81,7 @@ class LabelImage(Record):
         with arrays.opened(self.annotation) as array:
             return self._layout(array.shape)[0]
 
-    def label_pixels(self) -> tuple[NDArray[Any], int] | None:
+    def label_pixels(self) -> tuple[Array, int] | None:
         if self._is_array():
             with arrays.opened(self.annotation) as array:
                 if len(array.shape) != 2:
@@ -206,7 +213,7 @@ class LabelImage(Record):
             raise bad_data(
                 "unknown-colour",
                 self.annotation,
-                f"It has colours that are not labelme's, {some(foreign, 3)}, so numbered names do not fit it.",
+                f"It has colours that are not labelme's, {first_few(foreign, 3)}, so numbered names do not fit it.",
                 "Use labelme's label.png, or make `names` a mapping from colour to label.",
             )
         colours = {index: colour for colour, index in indices.items()}
@@ -239,7 +246,9 @@ class LabelImage(Record):
         if binary:
             fix += " A 0/255 mask cannot say which object is which; with one class, drop the names and set "
             fix += "`split_parts`."
-        cause = f"The pixel value {some(values)} has no name in {where}, which names {some(labels) or 'nothing'}."
+        cause = (
+            f"The pixel value {first_few(values)} has no name in {where}, which names {first_few(labels) or 'nothing'}."
+        )
         return DataError(Finding(ERROR, "unnamed-value", self.annotation, cause, fix))
 
     def _semantic(self, value: object, parts: int) -> DataError:

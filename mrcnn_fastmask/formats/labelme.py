@@ -9,14 +9,14 @@ import os
 import re
 from typing import Any, NamedTuple, Sequence
 
-from .. import files, images, text
-from ..errors import INFO, WARNING, DataError, Finding, bad_data
-from ..extras import version_of
+from ..core import INFO, WARNING, DataError, Finding, bad_data
+from ..io import files, images, text
+from ..runtime.extras import version_of
 from . import discovery, tables
-from .drawn import Annotation, Drawn, Shape, label_text, parsing, stated_size
+from .drawn import Annotation, Shape, ShapeRecord, label_text, parsing, stated_size
+from .keys import SourceKeys
 from .labelme_shapes import Canvas
 from .record import Listing
-from .source import Source
 
 KEYS = ()
 
@@ -32,11 +32,11 @@ class _Summary(NamedTuple):
 
 def _document(path: str, encoding: str | None) -> dict[str, Any]:
     document: dict[str, Any] = text.read_json(path, encoding)
-    tables.demand_kind(document, "labelme", path)
+    tables.require_kind(document, "labelme", path)
     return document
 
 
-@files.remembered
+@files.cached_until_changed
 def _summary_of(path: str, encoding: str | None) -> _Summary:
     document = _document(path, encoding)
     with parsing(path):
@@ -49,7 +49,7 @@ def _summary_of(path: str, encoding: str | None) -> _Summary:
         )
 
 
-def register(source: Source) -> Listing:
+def register(source: SourceKeys) -> Listing:
     """The source's records."""
     pattern = source.required("annotations", "labels")
     paths = [path for path in discovery.find_files(source, pattern) if discovery.extension_of(path) == ".json"]
@@ -78,7 +78,7 @@ def register(source: Source) -> Listing:
 class _Finder:
     """imagePath is relative to the JSON file and often stale, so it is also tried under `images` or beside it."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: SourceKeys) -> None:
         self._source = source
         self.findings: list[Finding] = []
         self._folders: dict[str, tuple[list[str], discovery.ImageIndex]] = {}
@@ -119,13 +119,13 @@ class _Finder:
         return tables.unannotated([image for image in found if files.stem_of(image) not in stems], annotations)
 
 
-class LabelmeFile(Drawn):
+class LabelmeFile(ShapeRecord):
     """One JSON file. Its imageData is what was annotated, so that comes before any file."""
 
     __slots__ = ("_errors",)
     RENDERER = "labelme 1"
 
-    def __init__(self, source: Source, image: str, annotation: str, errors: Sequence[Finding] = ()) -> None:
+    def __init__(self, source: SourceKeys, image: str, annotation: str, errors: Sequence[Finding] = ()) -> None:
         super().__init__(source, image, annotation)
         self._errors = errors
 
@@ -186,7 +186,7 @@ def _embedded(path: str, encoding: str | None) -> bytes:
         return base64.b64decode(document["imageData"].rpartition(",")[2])  # web tools write a data: URL
 
 
-@files.remembered
+@files.cached_until_changed
 def _embedded_header(path: str, encoding: str | None) -> images.Header:
     with images.opened(path, _embedded(path, encoding)) as image:
         return images.header_of(image)

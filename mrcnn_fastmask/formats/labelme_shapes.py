@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import base64
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
 
-from .. import images
-from ..instances import Patch, tight
+from ..core import Floats, Patch, tight_patch
+from ..io import images
 from .drawn import Malformed, Part, points
 from .shapes import window
-
-if TYPE_CHECKING:
-    from .drawn import Points
 
 _LINE_WIDTH, _POINT_RADIUS = 10, 5
 # The fewest points of each type. `rotation` is X-AnyLabeling's oriented rectangle.
@@ -44,7 +41,7 @@ class Canvas:
             return Part(functools.partial(self._paste, shape["mask"], outline), outline)
         return Part(functools.partial(self._draw, kind, outline), outline)
 
-    def _draw(self, kind: str, outline: Points, shape_hw: tuple[int, int]) -> Patch | None:
+    def _draw(self, kind: str, outline: Floats, shape_hw: tuple[int, int]) -> Patch | None:
         surface = self._surface = self._surface or Image.new("L", shape_hw[::-1])
         pen, low, high = ImageDraw.Draw(surface), outline.min(axis=0), outline.max(axis=0)
         if kind in ("circle", "point"):
@@ -63,11 +60,11 @@ class Canvas:
             return None
         pixels = np.asarray(surface.crop((x1, y1, x2, y2)))
         surface.paste(0, (x1, y1, x2, y2))
-        return tight(pixels.view(bool), y1, x1)
+        return tight_patch(pixels.view(bool), y1, x1)
 
-    def _paste(self, encoded: str, outline: Points, shape_hw: tuple[int, int]) -> Patch | None:
+    def _paste(self, encoded: str, outline: Floats, shape_hw: tuple[int, int]) -> Patch | None:
         with images.opened(self._path, base64.b64decode(encoded)) as image:
             pixels = images.pixels_of(image if len(image.getbands()) == 1 else image.convert("L")) != 0
         x, y = outline[0].round().astype(int).tolist()
         visible = pixels[max(-y, 0) : max(shape_hw[0] - y, 0), max(-x, 0) : max(shape_hw[1] - x, 0)]
-        return tight(visible, max(y, 0), max(x, 0))
+        return tight_patch(visible, max(y, 0), max(x, 0))

@@ -4,28 +4,33 @@ from __future__ import annotations
 
 import functools
 import re
-from typing import TYPE_CHECKING, Any, Sequence
+from typing import Sequence
 
 import numpy as np
 
-from .. import files, images, limits
-from ..errors import bad_data, some
-from ..instances import Instances, Patch, tight
-from ..label_maps import LabelMap
-from ..labels import fold, without_number
-from ..recipes import Rendering, no_pixels
+from ..core import (
+    Array,
+    Instances,
+    Patch,
+    Rendering,
+    bad_data,
+    first_few,
+    limits,
+    no_pixels,
+    tight_patch,
+)
+from ..core.label_maps import LabelMap
+from ..core.labels import fold, without_number
+from ..io import files, images
 from . import arrays, discovery, rasters
+from .keys import SourceKeys
 from .mask_globs import MaskGlob
 from .record import Listing, Record
-from .source import Source
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 KEYS = ()
 
 
-def register(source: Source) -> Listing:
+def register(source: SourceKeys) -> Listing:
     """The source's records."""
     template = source.required("annotations", "masks/{stem}_*.png")
     found, findings = discovery.find_images(source)
@@ -46,7 +51,7 @@ class MaskFiles(Record):
     __slots__ = ("glob",)
     RENDERER = "mask_files 1"
 
-    def __init__(self, source: Source, image: str, glob: MaskGlob) -> None:
+    def __init__(self, source: SourceKeys, image: str, glob: MaskGlob) -> None:
         super().__init__(source, image, glob.pattern)
         self.glob = glob
 
@@ -64,7 +69,7 @@ class MaskFiles(Record):
         return next(map(rasters.shape_of, self.inputs()), None)
 
     def render(self) -> Rendering:
-        self.glob.demand_folder()
+        self.glob.require_folder()
         paths = self.inputs()
         limits.check(len(paths), limits.INSTANCES, "mask files", self.image)
         shape, labels, notes = self.frame(None), [], []
@@ -100,7 +105,7 @@ class MaskFiles(Record):
         if longest:
             cause = f"Its name has {' and '.join(map(repr, sorted(longest)))}."
             raise bad_data("ambiguous-label", path, cause, "Rename it, so that it has one class.")
-        cause = f"Its name has none of the classes ({some(self.source.class_names)}) as a whole word."
+        cause = f"Its name has none of the classes ({first_few(self.source.class_names)}) as a whole word."
         raise bad_data("unknown-label", path, cause, "Rename it, or add its word to `classes`, `aliases` or `ignore`.")
 
 
@@ -136,22 +141,22 @@ def _read(path: str) -> tuple[tuple[int, int], Patch | None]:
         if 0 < pixels.max() < 32:
             cause = f"It is a lossy file whose values reach only {pixels.max()}, no more than its compression's noise."
             raise bad_data("lossy-label-image", path, cause, "Export it again as PNG, or as 0 and 255.")
-        return shape, tight(pixels > pixels.max() // 2)
+        return shape, tight_patch(pixels > pixels.max() // 2)
     if raster.palette is not None and raster.palette[0] and not raster.palette[pixels].all():
         pixels = raster.palette[pixels]  # black is in use, and is not index 0
-    patch = tight(pixels)
+    patch = tight_patch(pixels)
     if patch is not None:
         y1, x1, y2, x2 = patch.box
-        _demand_one_object(pixels[y1:y2, x1:x2], int(np.count_nonzero(patch.pixels)), path)
+        _require_one_object(pixels[y1:y2, x1:x2], int(np.count_nonzero(patch.pixels)), path)
     return shape, patch
 
 
-def _demand_one_object(box: NDArray[Any], area: int, path: str) -> None:
+def _require_one_object(box: Array, area: int, path: str) -> None:
     """Soft edges are let pass, and count as the object. Several solid values are several objects."""
     if np.count_nonzero(box == box.max()) == area:
         return
     label_map = LabelMap(box, path=path)
     solid = label_map.values[label_map.solid()]
     if len(solid) > 1 and 2 * len(solid) >= len(label_map.values):
-        cause = f"It holds the values {some(solid.tolist())}, so it is not the mask of one instance."
+        cause = f"It holds the values {first_few(solid.tolist())}, so it is not the mask of one instance."
         raise bad_data("not-labels", path, cause, "Use `format: label_image` for one value per instance.")

@@ -8,10 +8,10 @@ import os
 import re
 from typing import Collection, Iterator, Sequence
 
-from .. import files
-from ..errors import bad_data
+from ..core import bad_data
+from ..io import files
 from .discovery import STEM
-from .source import Source
+from .keys import SourceKeys
 
 
 class MaskGlob:
@@ -27,7 +27,7 @@ class MaskGlob:
         self._folder, self._parts, self._stem, self._rivals = folder, parts, stem, rivals
 
     @classmethod
-    def for_stems(cls, source: Source, template: str, stems: Sequence[str]) -> list[MaskGlob]:
+    def for_stems(cls, source: SourceKeys, template: str, stems: Sequence[str]) -> list[MaskGlob]:
         """One for each stem. A template that is a folder stands for the files in it."""
         parts = source.locate(template).split(os.sep)
         if not re.search(r"[*?.]", parts[-1]):
@@ -80,7 +80,7 @@ class MaskGlob:
             name = f"{name[:start]} {name[end:]}"
         return name if match and match.groups() else re.sub(rf"^{re.escape(self._stem)}(?![^\W_])", "", name)
 
-    def demand_folder(self) -> None:
+    def require_folder(self) -> None:
         """An image may have no mask files, but a folder that is missing is more likely to be lost than empty."""
         if not os.path.isdir(self._base()):
             cause, fix = "The folder of an image's masks does not exist.", "Restore it; for no objects, leave it empty."

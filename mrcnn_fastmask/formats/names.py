@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from .. import text
-from ..errors import DataError, bad_data
-from ..labels import IGNORE_LABEL, is_background
+from ..core import DataError, bad_data
+from ..core.labels import IGNORE_LABEL, is_background
+from ..io import text
 from .discovery import extension_of
 
 

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import files, images, limits
-from ..errors import DataError, bad_data
-from ..instances import Patch
-from ..label_maps import LabelMap, whole_numbers
+from ..core import Array, DataError, Ints, Patch, bad_data, limits
+from ..core.label_maps import LabelMap, whole_numbers
+from ..io import files, images
 from . import arrays
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 _PHOTOMETRIC = 262  # a TIFF tag
 GREY = 0x010101  # a grey level times this is its colour
@@ -23,10 +19,10 @@ VOID_COLOUR = 0xE0E0C0  # of index 255 in Pascal VOC's colour map
 class Raster(NamedTuple):
     """`[H, W]` integers: values, indices into `palette`, or colours as 0xRRGGBB."""
 
-    pixels: NDArray[Any]
+    pixels: Array
     is_colour: bool = False
     is_one_bit: bool = False
-    palette: NDArray[np.uint32] | None = None
+    palette: Ints | None = None
 
     def as_colours(self) -> Raster:
         """The colours that a viewer shows."""
@@ -38,7 +34,7 @@ class Raster(NamedTuple):
         return Raster(grey * GREY, is_colour=True, is_one_bit=self.is_one_bit)
 
 
-def pack(colours: Any) -> NDArray[np.uint32]:
+def pack(colours: Any) -> Ints:
     """`[..., 3]` channels as 0xRRGGBB."""
     channels = np.asarray(colours)
     packed = channels[..., 0].astype(np.uint32)
@@ -73,7 +69,7 @@ def is_lossy(image: Any, path: str) -> bool:
     return image.format in ("JPEG", "MPO") or "jpeg" in str(image.info.get("compression"))
 
 
-def wide_tiff(path: str) -> NDArray[Any] | None:
+def wide_tiff(path: str) -> Array | None:
     """The content of a TIFF that Pillow does not know, such as one of NumPy's default 64-bit types."""
     if path.lower().endswith((".tif", ".tiff")):
         try:
@@ -100,7 +96,7 @@ def shape_of(path: str) -> tuple[int, int]:
         return images.header_of(image).shape(upright=image.format == "TIFF")  # Pillow turns those
 
 
-def patches_by_value(pixels: NDArray[Any], background: int, path: str) -> dict[int, Patch]:
+def patches_by_value(pixels: Array, background: int, path: str) -> dict[int, Patch]:
     """The pixels of each value of a label image, in ascending order."""
     label_map = LabelMap(pixels, background, path)
     count = len(label_map.values)
@@ -175,7 +171,7 @@ def decode_page(image: Any, path: str) -> Raster:
     return Raster(pixels, not is_grey)
 
 
-def _with_transparency(raster: Raster, alpha: NDArray[Any], path: str) -> Raster:
+def _with_transparency(raster: Raster, alpha: Array, path: str) -> Raster:
     """Painting programs leave any colour under transparent pixels, and some tools paint in alpha alone."""
     visible = alpha > 0
     if not visible.any():  # the channel is unused

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar, Mapping, NamedTuple, Sequence
+from typing import Any, ClassVar, Mapping, NamedTuple, Sequence
 
-from .. import files, images
-from ..errors import Finding, bad_data, size_text
-from ..recipes import Recipe
-from .source import Source
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
+from ..core import Array, Finding, Recipe, bad_data, size_text
+from ..io import files, images
+from .keys import SourceKeys
 
 
 class Record(Recipe):
@@ -22,7 +18,7 @@ class Record(Recipe):
     NUMBERED_LABELS: ClassVar[bool] = True  # people typed the labels, so `cat2` may be a cat
     JOINS_PARTS: ClassVar[bool] = False  # an instance in several parts was made so on purpose
 
-    def __init__(self, source: Source, image: str, annotation: str) -> None:
+    def __init__(self, source: SourceKeys, image: str, annotation: str) -> None:
         self.source = source
         self.image = image
         self.annotation = annotation
@@ -109,7 +105,7 @@ class Record(Recipe):
         """The record to render when a subclass loads the photo itself, perhaps at another size."""
         return self
 
-    def label_pixels(self) -> tuple[NDArray[Any], int] | None:
+    def label_pixels(self) -> tuple[Array, int] | None:
         """The source's own label image and its background value, for validation to count."""
         return None
 

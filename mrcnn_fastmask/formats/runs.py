@@ -3,21 +3,15 @@
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ..errors import size_text
-from ..instances import Patch
+from ..core import Array, Floats, Ints, Patch, size_text
 from .drawn import Malformed, Part
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
-    from .drawn import Points
-
-
-def patch_of(starts: NDArray[Any], ends: NDArray[Any], shape_hw: tuple[int, int]) -> Patch | None:
+def patch_of(starts: Array, ends: Array, shape_hw: tuple[int, int]) -> Patch | None:
     """The pixels of half-open runs that count from 0, built inside their box."""
     height, width = shape_hw
     edges = np.column_stack([starts, ends])[starts != ends].ravel()
@@ -45,7 +39,7 @@ def from_counts(counts: Any, shape_hw: tuple[int, int]) -> Patch | None:
     return patch_of(edges[:-1:2], edges[1::2], shape_hw)
 
 
-def _decompressed(text: str | bytes) -> NDArray[np.int64]:
+def _decompressed(text: str | bytes) -> Ints:
     """pycocotools decodes this text only into a whole image, and trusts it with memory.
 
     A character less 48 has 5 bits of a signed number, lowest first, and a sixth if more follow. From the fourth
@@ -57,19 +51,17 @@ def _decompressed(text: str | bytes) -> NDArray[np.int64]:
     last = (codes < 32).nonzero()[0]
     first = np.append(0, last[:-1] + 1)
     shifts = 5 * (np.arange(codes.size) - np.repeat(first, last - first + 1))
-    numbers: NDArray[np.int64] = np.add.reduceat((codes & 31) << shifts, first) - (
-        (codes[last] & 16) << shifts[last] + 1
-    )
+    numbers: Ints = np.add.reduceat((codes & 31) << shifts, first) - ((codes[last] & 16) << shifts[last] + 1)
     numbers[1::2], numbers[2::2] = np.cumsum(numbers[1::2]), np.cumsum(numbers[2::2])
     return numbers
 
 
-def polygon(points_xy: Points, is_normalised: bool = False) -> Part:
+def polygon(points_xy: Floats, is_normalised: bool = False) -> Part:
     """The pixels that pycocotools gives a polygon of three or more points."""
     return Part(functools.partial(_fill_polygon, points_xy, is_normalised), None if is_normalised else points_xy)
 
 
-def _fill_polygon(points_xy: Points, is_normalised: bool, shape_hw: tuple[int, int]) -> Patch | None:
+def _fill_polygon(points_xy: Floats, is_normalised: bool, shape_hw: tuple[int, int]) -> Patch | None:
     from pycocotools import mask
 
     scaled = points_xy * shape_hw[::-1] if is_normalised else points_xy

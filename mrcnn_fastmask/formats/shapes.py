@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ..instances import Patch, tight
+from ..core import Floats, Patch, tight_patch
 from .drawn import Malformed, Part, points
-
-if TYPE_CHECKING:
-    from .drawn import Points
 
 
 def box(xmin: Any, ymin: Any, xmax: Any, ymax: Any) -> Part:
@@ -22,24 +19,24 @@ def box(xmin: Any, ymin: Any, xmax: Any, ymax: Any) -> Part:
     return Part(functools.partial(_fill_box, corners), corners)
 
 
-def _fill_box(corners: Points, shape_hw: tuple[int, int]) -> Patch | None:
+def _fill_box(corners: Floats, shape_hw: tuple[int, int]) -> Patch | None:
     (x1, y1), (x2, y2) = np.floor(np.sort(corners, axis=0) + 0.5).clip(0, shape_hw[::-1]).astype(int).tolist()
     return Patch(y1, x1, np.ones((y2 - y1, x2 - x1), bool)) if y2 > y1 and x2 > x1 else None
 
 
-def window(low_xy: Points, high_xy: Points, shape_hw: tuple[int, int]) -> tuple[int, int, int, int]:
+def window(low_xy: Floats, high_xy: Floats, shape_hw: tuple[int, int]) -> tuple[int, int, int, int]:
     """The pixels of the image from one point to another, both included, as half-open `(y1, x1, y2, x2)`."""
     x1, y1 = np.floor(low_xy).clip(0, shape_hw[::-1]).astype(int).tolist()
     x2, y2 = (np.ceil(high_xy) + 1).clip(0, shape_hw[::-1]).astype(int).tolist()
     return y1, x1, y2, x2
 
 
-def polygon(points_xy: Points) -> Part:
+def polygon(points_xy: Floats) -> Part:
     """The pixels of `skimage.draw.polygon`."""
     return Part(functools.partial(_fill_polygon, points_xy), points_xy)
 
 
-def _fill_polygon(points_xy: Points, shape_hw: tuple[int, int]) -> Patch | None:
+def _fill_polygon(points_xy: Floats, shape_hw: tuple[int, int]) -> Patch | None:
     """scikit-image tests every pixel of the box against every edge. Along a row the answer changes only at the
     outline, so its test is asked there alone, and each answer is carried on to the next.
     """
@@ -60,7 +57,7 @@ def _fill_polygon(points_xy: Points, shape_hw: tuple[int, int]) -> Patch | None:
     is_asked[::width] = is_asked[rows + x.clip(min=0)] = is_asked[rows + (x + 1).clip(max=width - 1)] = True
     asked = is_asked.nonzero()[0]
     inside = points_in_poly(np.column_stack([asked % width + x1, asked // width + y1]).astype(float), points_xy)
-    return tight(np.repeat(inside, np.diff(asked, append=height * width)).reshape(height, width), y1, x1)
+    return tight_patch(np.repeat(inside, np.diff(asked, append=height * width)).reshape(height, width), y1, x1)
 
 
 def ellipse(centre_xy: Any, radii_xy: Any, theta: float = 0) -> Part:
@@ -71,7 +68,7 @@ def ellipse(centre_xy: Any, radii_xy: Any, theta: float = 0) -> Part:
     return Part(functools.partial(_fill_ellipse, centre, radii, theta), centre[None])
 
 
-def _fill_ellipse(centre: Points, radii: Points, theta: float, shape_hw: tuple[int, int]) -> Patch | None:
+def _fill_ellipse(centre: Floats, radii: Floats, theta: float, shape_hw: tuple[int, int]) -> Patch | None:
     from skimage import draw
 
     y1, x1, y2, x2 = window(centre - radii.max(), centre + radii.max(), shape_hw)
@@ -79,4 +76,4 @@ def _fill_ellipse(centre: Points, radii: Points, theta: float, shape_hw: tuple[i
         return None
     pixels = np.zeros((y2 - y1, x2 - x1), bool)
     pixels[draw.ellipse(centre[1] - y1, centre[0] - x1, radii[1], radii[0], pixels.shape, -theta)] = True
-    return tight(pixels, y1, x1)
+    return tight_patch(pixels, y1, x1)

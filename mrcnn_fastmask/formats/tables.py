@@ -6,11 +6,11 @@ import marshal
 import os
 from typing import Any, Callable, Iterable, Sequence, TypeVar
 
-from .. import files, limits
-from ..errors import WARNING, DataError, Finding, bad_data, some
+from ..core import WARNING, DataError, Finding, bad_data, first_few, limits
+from ..io import files
 from . import discovery
-from .drawn import Drawn
-from .source import Source
+from .drawn import ShapeRecord
+from .keys import SourceKeys
 
 Item = TypeVar("Item")
 
@@ -20,12 +20,12 @@ def pack(value: Any) -> bytes:
     return marshal.dumps(value, 2)
 
 
-class TableRecord(Drawn):
+class TableRecord(ShapeRecord):
     """An image with its own part of the file, so that a worker needs no more, and an edit renders it alone."""
 
     __slots__ = ("_digest", "_packed")
 
-    def __init__(self, source: Source, image: str, annotation: str, digest: bytes, packed: bytes) -> None:
+    def __init__(self, source: SourceKeys, image: str, annotation: str, digest: bytes, packed: bytes) -> None:
         super().__init__(source, image, annotation)
         self._digest, self._packed = digest, packed
 
@@ -51,7 +51,7 @@ class TableRecord(Drawn):
         return marshal.loads(self._packed)
 
 
-def table_file(source: Source, example: str) -> tuple[str, bytes]:
+def table_file(source: SourceKeys, example: str) -> tuple[str, bytes]:
     """The one annotation file, and its digest. That comes first, so that an edit during the read is noticed."""
     pattern = source.required("annotations", example)
     path = source.locate(pattern)
@@ -74,7 +74,7 @@ def kind_of(document: Any) -> str | None:
     return "via" if is_via else None
 
 
-def demand_kind(document: Any, wanted: str, path: str) -> None:
+def require_kind(document: Any, wanted: str, path: str) -> None:
     """Refuse a JSON document of another format."""
     kind = kind_of(document)
     if kind == wanted:
@@ -83,7 +83,9 @@ def demand_kind(document: Any, wanted: str, path: str) -> None:
     if kind is not None:
         cause, fix = f"It looks like {names[kind]}, not {names[wanted]}.", f"Set `format: {kind}`."
     else:
-        has = f"the keys {some(list(document), 5)}" if isinstance(document, dict) else f"a {type(document).__name__}"
+        has = (
+            f"the keys {first_few(list(document), 5)}" if isinstance(document, dict) else f"a {type(document).__name__}"
+        )
         cause, fix = f"It is not a {names[wanted]} file: it has {has}.", "Point `annotations` at the annotations."
         if isinstance(document, dict) and {"project", "metadata", "file"} <= document.keys():
             cause, fix = "It is a project of VIA 3, which is not read.", "Export it as COCO, or use VIA 2."
@@ -91,7 +93,7 @@ def demand_kind(document: Any, wanted: str, path: str) -> None:
 
 
 def pair_images(
-    source: Source, path: str, named: Iterable[tuple[str, Item]], merge: Callable[[Item, Item], Item]
+    source: SourceKeys, path: str, named: Iterable[tuple[str, Item]], merge: Callable[[Item, Item], Item]
 ) -> tuple[list[tuple[str, Item]], list[Finding]]:
     """The split's `(image path, item)`, sorted, for the file's `(image name, item)`.
 
@@ -128,7 +130,7 @@ def _below(folder: str, name: str) -> str | None:
 
 def unannotated(images: Sequence[str], annotations: str) -> list[Finding]:
     """One warning for the images that no annotation names."""
-    cause = f"These images have no annotation there, and are left out: {some(list(map(os.path.basename, images)))}."
+    cause = f"These images have no annotation there, and are left out: {first_few([*map(os.path.basename, images)])}."
     fix = "Nothing is needed if they belong to another split; else annotate them."
     return [Finding(WARNING, "unannotated-image", annotations, cause, fix)] if images else []
 

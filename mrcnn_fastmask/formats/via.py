@@ -5,24 +5,24 @@ from __future__ import annotations
 import collections
 from typing import Any, Iterable
 
-from .. import text
-from ..errors import did_you_mean, some
-from ..extras import version_of
-from ..labels import fold, without_number
+from ..core import did_you_mean, first_few
+from ..core.labels import fold, without_number
+from ..io import text
+from ..runtime.extras import version_of
 from . import shapes, tables
 from .drawn import Annotation, Malformed, Shape, label_text, parsing, points
+from .keys import SourceKeys
 from .record import Listing
-from .source import Source
 
 KEYS = ("class_attribute",)
 CLASS_WORDS = frozenset("class classes label name names category type object kind".split())
 
 
-def register(source: Source) -> Listing:
+def register(source: SourceKeys) -> Listing:
     """The source's records."""
     path, digest = tables.table_file(source, "via_region_data.json")
     document = text.read_json(path, source.encoding)
-    tables.demand_kind(document, "via", path)
+    tables.require_kind(document, "via", path)
 
     def merge(first: tuple[str, list[Any]], second: tuple[str, list[Any]]) -> tuple[str, list[Any]]:
         if first[1] and second[1] and first != second:  # VIA tells files apart by their size, too
@@ -72,13 +72,13 @@ def _label(value: Any) -> str:
     return label_text(value).strip()
 
 
-def _class_attribute(source: Source, path: str, values: dict[str, set[str]]) -> str | None:
+def _class_attribute(source: SourceKeys, path: str, values: dict[str, set[str]]) -> str | None:
     """The one that was named, else the only one, else the only one that holds classes."""
     key = source.class_attribute
     if key is not None and key not in values:
         hint = did_you_mean(key, values)
         raise source.error(
-            f"No region of {path} has the `class_attribute` {key!r}.{hint} They have {some(list(values))}."
+            f"No region of {path} has the `class_attribute` {key!r}.{hint} They have {first_few(list(values))}."
         )
     known = set(map(fold, source.vocabulary))
     fitting = [key for key in values if any(known & {fold(v), without_number(fold(v))} for v in values[key])]
@@ -87,7 +87,7 @@ def _class_attribute(source: Source, path: str, values: dict[str, set[str]]) -> 
     if key is not None or len(values) < 2:
         return key or next(iter(values), None)
     if len(fitting) != 1:
-        seen = "; ".join(f"{key!r} has {some(sorted(values[key]), 4)}" for key in fitting or values)
+        seen = "; ".join(f"{key!r} has {first_few(sorted(values[key]), 4)}" for key in fitting or values)
         raise source.error(f"The class could be in several attributes of {path}: {seen}. Set `class_attribute`.")
     return fitting[0]
 

@@ -2,30 +2,33 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Sequence
+from typing import Sequence
 
 import numpy as np
 
-from .. import text
-from ..errors import bad_data, size_text, some
-from ..instances import Instances, Patch
-from ..labels import IGNORE_LABEL, is_background
-from ..recipes import Rendering
+from ..core import (
+    Array,
+    Instances,
+    Patch,
+    Rendering,
+    bad_data,
+    first_few,
+    size_text,
+)
+from ..core.labels import IGNORE_LABEL, is_background
+from ..io import text
 from . import discovery, rasters
 from .drawn import parsing
+from .keys import SourceKeys
 from .names import read_names
 from .record import Listing, Record
-from .source import Source
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 KEYS = ("class_images", "names")
 _VOID = (255, -1)
 _ONE_CLASS_SHARE = 0.9  # the two images are drawn apart, and may differ along an outline
 
 
-def register(source: Source) -> Listing:
+def register(source: SourceKeys) -> Listing:
     """The source's records."""
     template = source.required("annotations", "SegmentationObject/{stem}.png")
     if source.names is not None and not isinstance(source.names, str):
@@ -63,7 +66,7 @@ class VocPair(Record):
     NUMBERED_LABELS = False
     JOINS_PARTS = True
 
-    def __init__(self, source: Source, image: str, annotation: str, class_image: str | None) -> None:
+    def __init__(self, source: SourceKeys, image: str, annotation: str, class_image: str | None) -> None:
         super().__init__(source, image, annotation)
         self.class_image = class_image
 
@@ -79,7 +82,7 @@ class VocPair(Record):
     def stated_shape(self) -> tuple[int, int]:
         return rasters.shape_of(self.annotation)
 
-    def label_pixels(self) -> tuple[NDArray[Any], int]:
+    def label_pixels(self) -> tuple[Array, int]:
         return self._objects().pixels, 0
 
     def _objects(self) -> rasters.Raster:
@@ -121,7 +124,7 @@ class VocPair(Record):
                     if k not in table
                 ]
                 fix = "Values count `classes` from 1: list them all in order, or give a labelmap.txt under `names`."
-                raise bad_data("unnamed-value", path, f"The value {some(strays)} stands for no class.", fix)
+                raise bad_data("unnamed-value", path, f"The value {first_few(strays)} stands for no class.", fix)
             labels.append(_one_label({table[key or 0]: count for key, count in zip(keys, counts)}, patch, path))
         return labels
 
@@ -131,6 +134,6 @@ def _one_label(counts: dict[str, int], patch: Patch, path: str) -> str:
     if not classes and IGNORE_LABEL in counts:
         return IGNORE_LABEL
     if not classes or max(classes.values()) < _ONE_CLASS_SHARE * sum(classes.values()):
-        cause = f"The object at x={patch.x}, y={patch.y} lies on {some(sorted(counts))}, and not on one class."
+        cause = f"The object at x={patch.x}, y={patch.y} lies on {first_few(sorted(counts))}, and not on one class."
         raise bad_data("ambiguous-class", path, cause, "Check that the two images were exported together.")
     return max(classes, key=classes.__getitem__)

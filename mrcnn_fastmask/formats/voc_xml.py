@@ -5,17 +5,18 @@ from __future__ import annotations
 from typing import Any
 from xml.etree import ElementTree
 
-from .. import limits, text
+from ..core import limits
+from ..io import text
 from . import discovery, shapes
-from .drawn import Annotation, Drawn, Malformed, Shape, stated_size
+from .drawn import Annotation, Malformed, Shape, ShapeRecord, stated_size
+from .keys import SourceKeys
 from .record import Listing
-from .source import Source
 
 KEYS = ()
 _PIECE = 1 << 16
 
 
-def register(source: Source) -> Listing:
+def register(source: SourceKeys) -> Listing:
     """The source's records."""
     template = source.required("annotations", "Annotations/{stem}.xml")
     chosen, findings = discovery.templated_images(source, [template])
@@ -23,7 +24,7 @@ def register(source: Source) -> Listing:
     return Listing([VocXml(source, *pair) for pair in zip(chosen, paths)], findings)
 
 
-class VocXml(Drawn):
+class VocXml(ShapeRecord):
     """One XML file."""
 
     __slots__ = ()

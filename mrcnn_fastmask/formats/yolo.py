@@ -7,19 +7,19 @@ from typing import Sequence
 
 import numpy as np
 
-from .. import files, limits, text
-from ..errors import bad_data, some
-from ..extras import version_of
+from ..core import bad_data, first_few, limits
+from ..io import files, text
+from ..runtime.extras import version_of
 from . import discovery, runs
-from .drawn import Annotation, Drawn, Malformed, Shape, parsing, points
+from .drawn import Annotation, Malformed, Shape, ShapeRecord, parsing, points
+from .keys import SourceKeys
 from .record import Listing
-from .source import Source
 
 KEYS = ("names", "boxes_as_masks")
 _PAST_THE_EDGE = 1  # in image sizes; further out, the numbers are pixels
 
 
-def register(source: Source) -> Listing:
+def register(source: SourceKeys) -> Listing:
     """The source's records."""
     template = source.required("annotations", "labels/{stem}.txt")
     chosen, findings = discovery.templated_images(source, [template])
@@ -27,14 +27,14 @@ def register(source: Source) -> Listing:
     return Listing([YoloFile(source, *pair) for pair in zip(chosen, paths)], findings, categories(source))
 
 
-def categories(source: Source) -> dict[int, str]:
+def categories(source: SourceKeys) -> dict[int, str]:
     """The ids and names in `names`: a data.yaml, a file of one name a line, or a mapping."""
     if not isinstance(source.names, str):
         return {key: name for key, name in sorted((source.names or {}).items()) if isinstance(key, int)}
     return _names_in(source.locate(source.names), source.encoding)
 
 
-@files.remembered
+@files.cached_until_changed
 def _names_in(path: str, encoding: str | None) -> dict[int, str]:
     content = text.read_text(path, encoding)
     if discovery.extension_of(path) not in (".yaml", ".yml"):
@@ -52,7 +52,7 @@ def _names_in(path: str, encoding: str | None) -> dict[int, str]:
     return dict(sorted(table.items()))
 
 
-class YoloFile(Drawn):
+class YoloFile(ShapeRecord):
     """One image's file. Where there is none, the image has no objects."""
 
     __slots__ = ()
@@ -83,7 +83,7 @@ class YoloFile(Drawn):
         key, *numbers = row
         if key not in table:
             fix = "Correct it, or point `names` at the data.yaml that goes with these files."
-            raise Malformed(f"The class id {key:g} is none of {some(list(table))}", fix, "unknown-label")
+            raise Malformed(f"The class id {key:g} is none of {first_few(list(table))}", fix, "unknown-label")
         if len(numbers) == 4:
             if not self.source.boxes_as_masks:
                 raise runs.needs_boxes_as_masks("A row of five numbers")

@@ -5,19 +5,16 @@ from __future__ import annotations
 import hashlib
 import io
 import os
-from typing import TYPE_CHECKING, Any, NamedTuple, Sequence
+from typing import NamedTuple, Sequence
 
 import numpy as np
 from PIL import Image
 
-from .. import access, images
-from ..errors import bad_data
-from ..instances import Instances
+from ..core import Array, Instances, Ints, bad_data
+from ..io import images
+from ..sources import user as access
 from . import wire
 from .mask_png import mask_png
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 # What TensorFlow decodes as Pillow does, and how a whole file of each kind ends.
 _COPIED = {"JPEG": (("RGB", "L"), b"\xff\xd9"), "PNG": (("RGB", "RGBA", "L", "LA", "P"), b"IEND")}
@@ -85,7 +82,7 @@ def _copied(photo: images.Photo) -> Encoded | None:
         return Encoded(data, kind.lower(), header.shape(upright=False))
 
 
-def as_png(pixels: NDArray[np.uint8]) -> Encoded:
+def as_png(pixels: Ints) -> Encoded:
     """`[H, W, 3]` or `[H, W, 1]`, without loss."""
     is_grey = (pixels == pixels[:, :, :1]).all()
     file = io.BytesIO()
@@ -93,7 +90,7 @@ def as_png(pixels: NDArray[np.uint8]) -> Encoded:
     return Encoded(file.getvalue(), "png", pixels.shape)
 
 
-def _eight_bits(pixels: NDArray[Any], image_range: tuple[float, float] | None, name: str) -> NDArray[np.uint8]:
+def _eight_bits(pixels: Array, image_range: tuple[float, float] | None, name: str) -> Ints:
     pixels = np.atleast_3d(pixels)
     if pixels.shape[2] not in (1, 3):
         cause = f"It has {pixels.shape[2]} channels, and readers of this schema decode 3."

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import extras
-from ..training.batches import Batches
+from ..matterport.batches import Batches
+from ..runtime import extras
 from . import workers
 
 
@@ -17,7 +17,7 @@ def as_dataset(batches: Batches, input_context: Any = None) -> Any:
     Under a `tf.distribute` strategy with several workers, each computes only its own shard, unless `batches`
     has a shard already. In a dataset function, pass its `input_context`.
     """
-    tf = extras.need("tensorflow", "tfdata.as_dataset")
+    tf = extras.require("tensorflow", "tfdata.as_dataset")
     if batches.shard[1] == 1:
         batches = batches.for_shard(workers.own_shard(tf, input_context))
     layout = batches.layout()

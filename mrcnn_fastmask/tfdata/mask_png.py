@@ -5,17 +5,16 @@ from __future__ import annotations
 import functools
 import struct
 import zlib
-from typing import TYPE_CHECKING, Sequence
+from typing import Sequence
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
+from ..core import Bools
 
 _ADLER_MODULUS = 65521
 
 
-def mask_png(shape_hw: tuple[int, int], box: Sequence[int], crop: NDArray[np.bool_]) -> bytes:
+def mask_png(shape_hw: tuple[int, int], box: Sequence[int], crop: Bools) -> bytes:
     """8-bit grey, with 0 and 1. The empty rows above and below are pieces that were deflated once."""
     (height, width), (y1, x1, y2, x2) = shape_hw, box
     rows = np.zeros((y2 - y1, 1 + width), np.uint8)  # each starts with its filter type, none

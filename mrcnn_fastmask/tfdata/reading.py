@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .. import extras
-from ..errors import ConfigError, bad_data
-from ..instances import Instances
-from ..training.batches import check_options
+from ..core import ConfigError, Instances, bad_data
+from ..matterport.batches import check_options
+from ..runtime import extras
 from . import examples, wire, workers
 from .decoding import decode
 from .shard_files import find_shards
@@ -45,7 +44,7 @@ def read_tfrecords(
         cache: Keep the records in memory, still encoded, after the first pass.
         masks: False reads boxes alone, also from records that have no masks.
     """
-    tf = extras.need("tensorflow", "tfdata.read_tfrecords")
+    tf = extras.require("tensorflow", "tfdata.read_tfrecords")
     check_options(seed=seed, shard=shard or (0, 1))
     if batch_size is not None and batch_size < 1:
         raise ConfigError(f"`batch_size` is {batch_size}. Give 1 or more, or None for single examples.")

@@ -7,8 +7,8 @@ import os
 import re
 from typing import Any
 
-from ..errors import ConfigError, bad_data, some
-from . import folder as export_folder
+from ..core import ConfigError, bad_data, first_few
+from . import export_folder
 
 _RECORD_FILE = re.compile(r"\.(tfrecords?|records?)\b|-\d+-of-\d+$")
 _SHARD = re.compile(r"(.*)-(\d+)-of-(\d+)(\D*)")
@@ -40,7 +40,7 @@ def _in_folder(tf: Any, folder: str, name: str | None) -> list[str]:
     if not groups:
         return []
     if name not in groups and (name is not None or len(groups) > 1):  # reading val with train would be a leak
-        raise ConfigError(f"{folder}: It holds the records of {some(sorted(groups))}. Choose one with name=.")
+        raise ConfigError(f"{folder}: It holds the records of {first_few(sorted(groups))}. Choose one with name=.")
     name = name or next(iter(groups))
     manifest = export_folder.read_manifest(folder, name) if os.path.isdir(folder) else None
     if manifest is not None and not manifest.is_complete:
@@ -53,9 +53,9 @@ def _in_folder(tf: Any, folder: str, name: str | None) -> list[str]:
     missing, surplus = sorted(set(wanted) - set(groups[name])), sorted(set(groups[name]) - set(wanted))
     if missing or surplus:
         cause = (
-            f"The shards of {name!r} lack {some(missing, 3)}."
+            f"The shards of {name!r} lack {first_few(missing, 3)}."
             if missing
-            else f"{some(surplus, 3)} are of another export."
+            else f"{first_few(surplus, 3)} are of another export."
         )
         raise bad_data("incomplete-export", folder, cause, "Export it again, or pass a glob to read what is there.")
     for file, size in () if manifest is None else manifest.shards.items():

@@ -8,11 +8,11 @@ from typing import IO, Any, Iterable, NamedTuple
 
 import numpy as np
 
-from .. import access, parallel, prefetch
-from ..errors import ConfigError, DataError, Finding
-from ..formats.source import PARSERS, parse_keys
-from . import examples, wire
-from . import folder as export_folder
+from ..core import ConfigError, DataError, Finding
+from ..formats.keys import PARSERS, parse_keys
+from ..runtime import pool, prefetch
+from ..sources import user as access
+from . import examples, export_folder, wire
 
 _SHARD_BYTES = 128 << 20
 
@@ -49,7 +49,7 @@ def write_tfrecords(
         n_jobs: Threads that encode; -1 takes one for each core.
         replaced_next: Other exports in the folder that are about to be replaced too, and may have other classes.
     """
-    access.demand_prepared(dataset)
+    access.require_prepared(dataset)
     errors = list(access.setup_errors(dataset, None))
     if errors:
         raise DataError(*errors)
@@ -69,9 +69,9 @@ def write_tfrecords(
 
     with export_folder.staging(folder, name) as stage:
         class_names = [str(info["name"]) for info in dataset.class_info[1:]]
-        export_folder.demand_same_classes(folder, class_names, {name, *replaced_next})
+        export_folder.require_same_classes(folder, class_names, {name, *replaced_next})
         reader.fill_cache(n_jobs)
-        records = prefetch.in_order(encode, order, parallel.process_count(n_jobs))
+        records = prefetch.in_order(encode, order, pool.process_count(n_jobs))
         with contextlib.closing(records):
             staged = _write_shards(records, len(order), shards, stage)
         return Exported(export_folder.publish(folder, name, staged, class_names), len(order))
@@ -87,7 +87,7 @@ def _source_ids(dataset: Any) -> list[int]:
 def _write_shards(records: Iterable[bytes | DataError], count: int, shards: int | None, stage: str) -> list[str]:
     paths: list[str] = []
     errors: list[Finding] = []
-    with parallel.progress_bar("Exporting", count) as bar, contextlib.ExitStack() as current:
+    with pool.progress_bar("Exporting", count) as bar, contextlib.ExitStack() as current:
         file: IO[bytes] | None = None
         for index, record in enumerate(records):
             bar.update()

@@ -9,9 +9,9 @@ from typing import Any, Mapping, Sequence
 import numpy as np
 
 from ..cache import entry
-from ..instances import Instances
-from ..training.settings import DEFAULTS, Settings, read_settings, with_defaults
-from .trainer import FEW_PIXELS, Seen, Trainer
+from ..core import Instances
+from ..matterport.trainer import DEFAULTS, Settings, read_settings, with_defaults
+from .preview import FEW_PIXELS, Seen, Trainer
 
 SAMPLE_IMAGES, SAMPLE_INSTANCES = 100, 40  # the second is for each image
 _FITTING_IOU = 0.5

@@ -8,9 +8,8 @@ from typing import Any, Iterator
 
 import numpy as np
 
-from .. import access
-from ..errors import ERROR, INFO, WARNING, ConfigError, DataError, Finding, plural, size_text, some
-from ..instances import Instances
+from ..core import ERROR, INFO, WARNING, ConfigError, DataError, Finding, Instances, Ints, first_few, plural, size_text
+from ..sources import user as access
 from .report import Report, worst_first
 
 
@@ -22,18 +21,18 @@ def compare(old: Any, new: Any, limit: int | None = 20) -> Report:
     """
     if limit is not None and limit < 1:
         raise ConfigError(f"`limit` is {limit}, so nothing would be compared. Give 1 or more, or None for all.")
-    access.demand_prepared(old)
-    access.demand_prepared(new)
+    access.require_prepared(old)
+    access.require_prepared(new)
     findings = []
     old_names, new_names = list(old.class_names), list(new.class_names)
     if old_names != new_names:
-        cause = f"The classes were {some(old_names, 20)} and are now {some(new_names, 20)}."
+        cause = f"The classes were {first_few(old_names, 20)} and are now {first_few(new_names, 20)}."
         fix = "List them in the old order, or trained weights will name the wrong classes."
         findings.append(Finding(ERROR, "classes-changed", "", cause, fix))
     pairs = _pair(old, new, findings)
     if limit is not None and len(pairs) > limit:
         pairs = [pairs[index] for index in np.linspace(0, len(pairs) - 1, limit).round().astype(int)]
-    areas = []
+    areas: list[Ints] = []
     old_reader, new_reader = access.reader_of(old), access.reader_of(new)
     for old_id, new_id in pairs:
         areas.append(np.zeros(0, np.int64))
@@ -96,7 +95,7 @@ def _mask_changes(before: Instances, after: Instances, old_names: list[str], new
         boxes = [box for box, bits, _ in lost if (box, bits) not in renamed] or [box for box, _, _ in gained + lost]
         cause = (
             f"It had {plural(len(old), 'instance')} of {before.areas.sum():,} pixels and now has {len(new)} of "
-            f"{after.areas.sum():,}. They differ in the boxes {some(boxes, 3)}, as (y1, x1, y2, x2)."
+            f"{after.areas.sum():,}. They differ in the boxes {first_few(boxes, 3)}, as (y1, x1, y2, x2)."
         )
         yield Finding(ERROR, "mask-changed", "", cause, fix)
     elif not lost:

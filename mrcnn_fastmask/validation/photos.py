@@ -5,21 +5,19 @@ from __future__ import annotations
 import collections
 import contextlib
 import hashlib
-from typing import TYPE_CHECKING, Any, Iterator, Mapping
+from typing import Any, Iterator, Mapping
 
 import numpy as np
 
-from .. import access, files
-from ..errors import WARNING, DataError, Finding
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
+from ..core import WARNING, DataError, Finding, Floats
+from ..io import files
+from ..sources import user as access
 
 MEASURED_IMAGES = 200
 _MEASURED_PIXELS = 1 << 15  # of each
 
 
-def look_at(reader: access.Reader, image_id: int, shape: tuple[int, int], measure: bool) -> NDArray[np.float64] | None:
+def look_at(reader: access.Reader, image_id: int, shape: tuple[int, int], measure: bool) -> Floats | None:
     """Decode an image. With `measure`, return `[2, C]`: each channel's mean, and its mean square."""
     photo = reader.photo(image_id)
     if photo is not None and not measure:

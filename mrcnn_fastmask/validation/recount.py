@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import collections
-from typing import TYPE_CHECKING, Any, NamedTuple, Sequence
+from typing import NamedTuple, Sequence
 
 import numpy as np
 
-from ..counting.base import Counter, narrowest
+from ..core import Array, Ints
+from ..counting.counter import Counter, narrowest
 from .subject import Examined, SourcePixels
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 _ROW = 1 << 14
 _DIRECT_VALUES = 1 << 10  # smaller values are their own bins
@@ -25,8 +23,8 @@ class Tally(NamedTuple):
         bins: The bin of each instance. It is None where instances share one, as a value's parts do.
     """
 
-    pixels: NDArray[Any]
-    expected: NDArray[np.int64]
+    pixels: Array
+    expected: Ints
     bins: Sequence[int] | None
 
 
@@ -62,7 +60,7 @@ def _from_source(source: SourcePixels) -> Tally:
     return Tally(pixels.astype(narrowest(len(expected)), copy=False), expected, bins)
 
 
-def count_all(counter: Counter, tallies: Sequence[Tally]) -> list[NDArray[np.int64]]:
+def count_all(counter: Counter, tallies: Sequence[Tally]) -> list[Ints]:
     """The bincount of each tally's pixels. All are cut into rows of one length, and counted in one call."""
     bins = max(len(tally.expected) for tally in tallies)
     width = max(_ROW, 16 * bins)

@@ -7,16 +7,12 @@ import html
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Callable, Iterable, Iterator, NamedTuple
 
-import numpy as np
-
-from ..errors import ERROR, SEVERITIES, Finding, plural
-from .html import page
+from ..core import ERROR, SEVERITIES, Finding, Ints, plural
+from . import page
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from ..access import Reader
-    from ..training.settings import Settings
+    from ..matterport.trainer import Settings
+    from ..sources.user import Reader
 
 _SHOWN_PER_CODE = 5
 # Within a severity these come first, in this order: they teach the model something false, or waste the most.
@@ -55,7 +51,7 @@ class Report:
     """
 
     findings: list[Finding]
-    areas: list[NDArray[np.int64]]
+    areas: list[Ints]
     device: str
     class_counts: dict[str, int] = field(default_factory=dict)
     label_counts: dict[tuple[str, str | None], int] = field(default_factory=dict)

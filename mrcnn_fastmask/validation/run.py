@@ -4,32 +4,28 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from typing import TYPE_CHECKING, Any, Iterable, Iterator, NamedTuple
+from typing import Any, Iterable, Iterator, NamedTuple
 
 import numpy as np
 
-from .. import parallel, prefetch
 from ..cache import entry
-from ..counting.base import Counter
-from ..errors import DataError, Finding
-from ..recipes import Rendering
-from ..training.settings import read_settings, with_defaults
+from ..core import DataError, Finding, Floats, Ints, Rendering
+from ..counting.counter import Counter
+from ..matterport.trainer import read_settings, with_defaults
+from ..runtime import pool, prefetch
 from . import advice, photos, recount, shapes, sizes
-from .census import Census
-from .population import Population
+from .labels import LabelCounts
+from .preview import Trainer
 from .recount import Tally
 from .report import Details, Report, worst_first
+from .statistics import Statistics
 from .subject import Examined, Subject, Thresholds
-from .trainer import Trainer
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 
 class _Loaded(NamedTuple):
     examined: Examined
     tally: Tally
-    moments: NDArray[np.float64] | None = None
+    moments: Floats | None = None
     sample: bytes | None = None
 
 
@@ -41,8 +37,8 @@ def validate(
     trainer = None if config is None else Trainer(read_settings(with_defaults(config)))
     findings = list(subject.findings)
     sample: list[bytes] = []
-    areas = [np.zeros(0, np.int64)] * count
-    census, population = Census(subject.class_names), Population(subject.class_names)
+    areas: list[Ints] = [np.zeros(0, np.int64)] * count
+    census, population = LabelCounts(subject.class_names), Statistics(subject.class_names)
     load = (
         functools.partial(_load, subject) if sizes_only else functools.partial(_load_and_check, subject, trainer, count)
     )
@@ -111,7 +107,7 @@ def _all(load: Any, count: int, threads: int, errors: list[Finding]) -> Iterator
         return loaded
 
     results = prefetch.in_order(attempt, range(count), threads)
-    with parallel.progress_bar("Validating", count) as bar, contextlib.closing(results):
+    with pool.progress_bar("Validating", count) as bar, contextlib.closing(results):
         for result in results:
             bar.update()
             if isinstance(result, list):

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Iterator
+from typing import Iterator
 
 import numpy as np
 
-from ..errors import Finding
-from ..instances import Instances
+from ..core import Bools, Finding, Instances
 from .subject import Examined
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 _SAME_IOU = 0.9
 _COARSE_SIDE = 48
@@ -70,12 +66,12 @@ def _iou(instances: Instances, first: int, second: int) -> float:
     return float(shared / (instances.areas[first] + instances.areas[second] - shared))
 
 
-def _looks_inverted(crop: NDArray[np.bool_], area: int) -> bool:
+def _looks_inverted(crop: Bools, area: int) -> bool:
     rim = np.concatenate([crop[0], crop[-1], crop[:, 0], crop[:, -1]])
     return bool(0.5 * crop.size < area < crop.size and rim.mean() >= 0.8 and rim.mean() > area / crop.size)
 
 
-def _gap_between_pieces(crop: NDArray[np.bool_], area: int) -> float:
+def _gap_between_pieces(crop: Bools, area: int) -> float:
     """Between the two largest pieces, relative to the side of a square as large as the larger. 0 for one piece."""
     # What fills its box has no room for a gap, and nor, as a rule, has what leaves no row or column empty.
     if area > 0.75 * crop.size or (area > 0.35 * crop.size and crop.any(axis=0).all() and crop.any(axis=1).all()):

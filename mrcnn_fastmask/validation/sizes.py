@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Iterator
+from typing import Iterator
 
 import numpy as np
 
-from ..errors import ERROR, Finding, plural
+from ..core import ERROR, Finding, Ints, plural
 from .recount import Tally
 from .subject import Examined, Thresholds
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
-
-def disagreement(examined: Examined, tally: Tally, counts: NDArray[np.int64]) -> Finding | None:
+def disagreement(examined: Examined, tally: Tally, counts: Ints) -> Finding | None:
     """An error if the counted sizes are not those of the cached pixels, or not the cached areas."""
     cached = tally.expected
     if tally.bins is not None and np.array_equal(cached[cached >= 0], counts[cached >= 0]):
@@ -32,7 +29,7 @@ def disagreement(examined: Examined, tally: Tally, counts: NDArray[np.int64]) ->
     )
 
 
-def odd_sizes(examined: Examined, areas: NDArray[np.int64], thresholds: Thresholds) -> Iterator[Finding]:
+def odd_sizes(examined: Examined, areas: Ints, thresholds: Thresholds) -> Iterator[Finding]:
     """A warning for each tiny or huge instance."""
     image_area = examined.instances.shape[0] * examined.instances.shape[1]
     for index in (areas < thresholds.min_area).nonzero()[0].tolist():

@@ -3,14 +3,10 @@
 from __future__ import annotations
 
 import abc
-from typing import TYPE_CHECKING, Any, Mapping, NamedTuple, Sequence
+from typing import Mapping, NamedTuple, Sequence
 
-from .. import access
-from ..errors import WARNING, Finding
-from ..instances import Instances
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
+from ..core import WARNING, Array, Finding, Instances
+from ..sources import user as access
 
 
 class Thresholds(NamedTuple):
@@ -28,7 +24,7 @@ class SourcePixels(NamedTuple):
         values: The value of each instance.
     """
 
-    pixels: NDArray[Any]
+    pixels: Array
     background: int
     cached_areas: dict[int, int]
     values: Sequence[int]

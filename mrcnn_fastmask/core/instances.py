@@ -1,0 +1,132 @@
+"""`Instances`: the one form in which masks travel between readers, the cache and their consumers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Sequence
+
+import numpy as np
+
+from . import memory
+from .arrays import Array, ArrayLike, Bools, Ints
+
+
+class Patch(NamedTuple):
+    """Some of one instance's pixels: a bool `[h, w]` array whose top left corner lies at `(y, x)`."""
+
+    y: int
+    x: int
+    pixels: Bools
+
+    @property
+    def box(self) -> tuple[int, int, int, int]:
+        """`(y1, x1, y2, x2)`, half-open."""
+        height, width = self.pixels.shape
+        return self.y, self.x, self.y + height, self.x + width
+
+
+def tight_patch(pixels: Array, y: int = 0, x: int = 0) -> Patch | None:
+    """The smallest patch that holds the non-zero `pixels`, as a copy, or None if there are none."""
+    rows = np.flatnonzero(pixels.any(axis=1))
+    if not rows.size:
+        return None
+    band = pixels[rows[0] : rows[-1] + 1]
+    columns = np.flatnonzero(band.any(axis=0))
+    return Patch(y + int(rows[0]), x + int(columns[0]), band[:, columns[0] : columns[-1] + 1].astype(bool))
+
+
+def union(patches: Sequence[Patch]) -> Patch | None:
+    """One patch with the pixels of all. It is tight if they are."""
+    if len(patches) < 2:
+        return patches[0] if patches else None
+    y1, x1, y2, x2 = zip(*(patch.box for patch in patches))
+    top, left = min(y1), min(x1)
+    pixels = np.zeros((max(y2) - top, max(x2) - left), bool)
+    for y, x, part in patches:
+        pixels[y - top : y - top + part.shape[0], x - left : x - left + part.shape[1]] |= part
+    return Patch(top, left, pixels)
+
+
+def tight_planes(stack_hwn: Array, y: int = 0, x: int = 0) -> list[Patch | None]:
+    """`tight_patch` of each plane of an `[H, W, N]` array, in one pass over it whatever its memory order."""
+    occupied_wn: Any = stack_hwn.any(axis=0)
+    patches: list[Patch | None] = [None] * stack_hwn.shape[2]
+    for plane in occupied_wn.any(axis=0).nonzero()[0].tolist():
+        columns = occupied_wn[:, plane].nonzero()[0]
+        patches[plane] = tight_patch(stack_hwn[:, columns[0] : columns[-1] + 1, plane], y, x + int(columns[0]))
+    return patches
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Instances:
+    """The N instances of one image, each as a tight box and the pixels inside it. None is empty.
+
+    Attributes:
+        shape: The image's `(height, width)`.
+        boxes: int32 `[N, 4]`, rows of `(y1, x1, y2, x2)`, half-open.
+        crops: N bool arrays, each the size of its box.
+        areas: int64 `[N]`, pixels per instance.
+        class_ids: int32 `[N]`, negative for crowds. Straight from a reader they are 1 or -1.
+        labels: N strings, as they were typed in the annotation; empty where it has none.
+    """
+
+    shape: tuple[int, int]
+    boxes: Ints
+    crops: tuple[Bools, ...]
+    areas: Ints
+    class_ids: Ints
+    labels: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        for array in (self.boxes, self.areas, self.class_ids):
+            array.setflags(write=False)
+
+    @classmethod
+    def from_patches(
+        cls,
+        shape_hw: Sequence[int],
+        patches: Sequence[Patch | None],
+        labels: Sequence[str] | None = None,
+        class_ids: ArrayLike | None = None,
+    ) -> Instances:
+        """From tight patches. A None is left out with its label and id."""
+        kept = [index for index, patch in enumerate(patches) if patch is not None]
+        present = [patch for patch in patches if patch is not None]
+        for patch in present:
+            patch.pixels.setflags(write=False)
+        return cls(
+            (int(shape_hw[0]), int(shape_hw[1])),
+            np.array([patch.box for patch in present], np.int32).reshape(-1, 4),
+            tuple(patch.pixels for patch in present),
+            np.array([np.count_nonzero(patch.pixels) for patch in present], np.int64),
+            np.ones(len(kept), np.int32) if class_ids is None else np.asarray(class_ids, np.int32)[kept],
+            ("",) * len(kept) if labels is None else tuple(labels[index] for index in kept),
+        )
+
+    @classmethod
+    def from_dense(cls, masks_hwn: Array, class_ids: ArrayLike) -> Instances:
+        """From matterport's `(masks, class_ids)`. Any non-zero value counts; empty planes are left out."""
+        return cls.from_patches(masks_hwn.shape, tight_planes(masks_hwn), class_ids=class_ids)
+
+    def __len__(self) -> int:
+        return len(self.crops)
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} instances in {self.shape[0]} rows x {self.shape[1]} columns>"
+
+    def select(self, indices: Sequence[int]) -> Instances:
+        """The instances at `indices`, in that order."""
+        at = list(indices)
+        crops, labels = tuple(self.crops[i] for i in at), tuple(self.labels[i] for i in at)
+        return Instances(self.shape, self.boxes[at], crops, self.areas[at], self.class_ids[at], labels)
+
+    def with_class_ids(self, class_ids: Ints) -> Instances:
+        """The same pixels under other ids."""
+        return Instances(self.shape, self.boxes, self.crops, self.areas, class_ids, self.labels)
+
+    def to_dense(self) -> Bools:
+        """A new bool `[H, W, N]` array, in which each `[:, :, i]` is contiguous."""
+        planes = memory.allocate((len(self), *self.shape), bool)
+        for index, (y1, x1, y2, x2) in enumerate(self.boxes.tolist()):
+            planes[index, y1:y2, x1:x2] = self.crops[index]
+        return planes.transpose(1, 2, 0)

@@ -1,0 +1,103 @@
+"""`cached`: the cache in front of a dataset whose code stays as it is."""
+
+from __future__ import annotations
+
+import copy
+import os
+from typing import Any, Callable
+
+from ..cache.store import Store, choose_folder
+from ..core import Array, ConfigError
+from ..sources.annotated import Provider, UserCode
+from ..sources.user import require_prepared
+from .facade import FastMaskDataset
+
+_OWN = ("_fastmask", "_code")
+
+
+def cached(
+    dataset: Any,
+    inputs: Callable[[int], Any] | None = None,
+    cache_dir: str | os.PathLike[str] | None = None,
+    version: object = None,
+) -> FastMaskDataset:
+    """Serve the `load_mask` of any prepared matterport dataset from the cache.
+
+    Args:
+        inputs: Gives the files and folders that `load_mask` reads for an image id; it may give none.
+            Without it, results last for this run only.
+        cache_dir: The cache folder.
+        version: Change it to discard the results after a change that cannot be seen from here.
+    """
+    require_prepared(dataset)
+    if inputs is not None and not callable(inputs):
+        raise ConfigError("`inputs` must be a function, such as lambda i: [dataset.image_info[i]['mask_path']].")
+    how = "pass inputs=, a function from an image id to the files that it reads, to cached()"
+    code = UserCode(dataset, "load_mask", inputs or _no_inputs, inputs is not None, how, version)
+    return CachedDataset(code, Store(choose_folder(cache_dir)))
+
+
+def _no_inputs(image_id: int) -> tuple[()]:
+    return ()
+
+
+def _forwarded(name: str) -> Any:
+    """A member that the base class has too, so that `__getattr__` would never be asked for it."""
+    return property(lambda self: getattr(self._code.owner, name))
+
+
+class CachedDataset(FastMaskDataset):
+    """Reads and writes the wrapped dataset's attributes, so that the two never disagree.
+
+    It wraps and does not subclass, because many classes call `super(self.__class__, self)`.
+    """
+
+    add_class = _forwarded("add_class")
+    add_image = _forwarded("add_image")
+    add_source = _forwarded("add_source")
+    get_source_class_id = _forwarded("get_source_class_id")
+    image_ids = _forwarded("image_ids")
+    image_reference = _forwarded("image_reference")
+    map_source_class_id = _forwarded("map_source_class_id")
+    prepare = _forwarded("prepare")
+    source_image_link = _forwarded("source_image_link")
+
+    def __init__(self, code: UserCode, store: Store) -> None:
+        self._code = code
+        self._fastmask = Provider(self, store)
+        self._fastmask.memo()
+
+    def __copy__(self) -> CachedDataset:
+        return CachedDataset(self._code._replace(owner=copy.copy(self._code.owner)), self._fastmask.store)
+
+    def __getstate__(self) -> dict[str, Any]:
+        import joblib
+
+        inputs = joblib.wrap_non_picklable_objects(self._code.inputs, keep_wrapper=False)  # it is often a lambda
+        return {**vars(self), "_code": self._code._replace(inputs=inputs)}
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _OWN or name.startswith("__"):  # asked for by pickle before there is any state
+            raise AttributeError(name)
+        return getattr(self._code.owner, name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in _OWN or name in ("load_mask", "load_image"):
+            super().__setattr__(name, value)
+        else:
+            setattr(self._code.owner, name, value)
+
+    def load_image(self, image_id: int) -> Array:
+        with self._provider.running():
+            image: Array = self._code.owner.load_image(image_id)
+        return image
+
+    def render_mask(self, image_id: int) -> Any:
+        with self._provider.running():
+            return self._code.owner.load_mask(image_id)
+
+    def mask_inputs(self, image_id: int) -> Any:
+        return self._code.inputs(image_id)
+
+    def _user_code(self) -> UserCode:
+        return self._code

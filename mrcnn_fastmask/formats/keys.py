@@ -1,0 +1,257 @@
+"""The keys of one source of images and annotations, checked and typed.
+
+Values come as text from YAML, or as Python objects from `add_source`.
+"""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import os
+import re
+import reprlib
+from dataclasses import dataclass, field
+from typing import Any, Callable, Iterable, Mapping, NamedTuple, Tuple, Union
+
+from PIL import ImageColor
+
+from ..core import ConfigError, did_you_mean
+
+Colour = Tuple[int, int, int]
+PixelKey = Union[int, Colour]
+
+
+class Columns(NamedTuple):
+    """The headers of a CSV file. `shape` has one for an RLE, or four for xmin, ymin, xmax and ymax."""
+
+    image: str
+    label: str | None
+    shape: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class SourceKeys:
+    """docs/config.md explains each key. `origin` is the file that they were written in."""
+
+    origin: str
+    format: str = ""
+    source: str | None = None
+    root: str = "."
+    images: str | None = None
+    annotations: str | None = None
+    list: str | None = None
+    fraction: tuple[float, float] | None = None
+    classes: tuple[str, ...] | None = None
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    ignore: tuple[str, ...] = ()
+    encoding: str | None = None
+    orientation: str | None = None
+    names: str | Mapping[PixelKey, str] | None = None
+    background: PixelKey = 0
+    split_parts: bool | None = None
+    class_images: str | None = None
+    class_attribute: str | None = None
+    columns: Columns | None = None
+    boxes_as_masks: bool = False
+    image_range: tuple[float, float] | None = None
+    # Not keys: what the dataset that takes the source has already, for formats that need it to read a label.
+    dataset_classes: tuple[str, ...] = ()
+    dataset_labels: tuple[str, ...] = ()
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """The source's classes, or else the dataset's."""
+        return self.classes or self.dataset_classes
+
+    @property
+    def vocabulary(self) -> tuple[str, ...]:
+        """Every label that has a meaning."""
+        return (*self.class_names, *self.aliases, *self.ignore, *self.dataset_labels)
+
+    def locate(self, path: str) -> str:
+        """A path from one of the keys, made absolute."""
+        return os.path.normpath(os.path.join(self.root, os.path.expanduser(path)))
+
+    def error(self, message: str) -> ConfigError:
+        """The exception for a fault in these keys."""
+        return ConfigError(f"{self.origin}: {message}")
+
+    def required(self, key: str, example: str) -> str:
+        """The value of a path key that this format cannot do without."""
+        value: str | None = getattr(self, key)
+        if value is None:
+            raise self.error(f"The {self.format} format needs `{key}`. Add it, as in `{key}: {example}`.")
+        return value
+
+
+def as_text(value: object) -> str:
+    """One label or name."""
+    if isinstance(value, (bool, list, tuple, dict, set)) or value is None or not str(value).strip():
+        raise ValueError("a name")
+    return str(value)
+
+
+def as_path(value: object) -> str:
+    """A path, with the separators of any system."""
+    if not isinstance(value, (str, os.PathLike)) or "\0" in str(value):
+        raise ValueError("a path; quote one that starts with { or *")
+    return str(os.fspath(value)).strip().replace("\\", "/")
+
+
+def as_number(value: Any) -> float:
+    """A finite number, not negative."""
+    try:
+        if 0 <= float(value) < float("inf"):
+            return float(value)
+    except (TypeError, ValueError):
+        pass
+    raise ValueError("a number that is not negative, such as 0.5")
+
+
+def _names(value: Any) -> tuple[str, ...]:
+    if isinstance(value, Mapping):
+        raise ValueError("a list of names, such as [cat, dog]")
+    if isinstance(value, str) and "," in value:
+        raise ValueError("a list of names in brackets, such as [cat, dog]")
+    is_single = isinstance(value, str) or not isinstance(value, Iterable)
+    return tuple(map(as_text, [value] if is_single else value))
+
+
+def _classes(value: object) -> tuple[str, ...]:
+    names = _names(value)
+    if not names or len(set(names)) < len(names):
+        raise ValueError("a list that names each class once")
+    if names[0] in ("BG", "_background_", "__background__"):
+        raise ValueError("a list without the background, which is always class 0")
+    return names
+
+
+def _aliases(value: object) -> dict[str, str]:
+    if not isinstance(value, Mapping):
+        raise ValueError("a mapping from label to class, such as {kitten: cat}")
+    return {as_text(label): as_text(name) for label, name in value.items()}
+
+
+def as_flag(value: object) -> bool:
+    """True or false, in any of YAML's words for them."""
+    word = str(value).lower()
+    if word not in ("true", "yes", "on", "false", "no", "off"):
+        raise ValueError("true or false")
+    return word in ("true", "yes", "on")
+
+
+def _encoding(value: object) -> str:
+    try:
+        "a".encode(str(value))
+    except LookupError:
+        raise ValueError("the name of a code page, such as gbk or cp1252") from None
+    return codecs.lookup(str(value)).name
+
+
+def _orientation(value: object) -> str:
+    if value not in ("stored", "upright"):
+        raise ValueError("stored or upright")
+    return str(value)
+
+
+def _fraction(value: object) -> tuple[float, float]:
+    # A bare number is turned into a range by the config, which knows the other splits.
+    if isinstance(value, (list, tuple)) and len(value) == 2:
+        low, high = map(as_number, value)
+        if low < high <= 1:
+            return low, high
+    raise ValueError("a range, such as (0, 0.9) for training and (0.9, 1) for validation, so that none overlap")
+
+
+def _range(value: Any) -> tuple[float, float]:
+    with contextlib.suppress(TypeError, ValueError):
+        low, high = map(float, () if isinstance(value, str) else value)
+        if 0 < high - low < float("inf"):
+            return low, high
+    raise ValueError("a low and a high value, such as [0, 4095]")
+
+
+def _pixel_key(value: object) -> PixelKey:
+    text = ",".join(map(as_text, value)) if isinstance(value, (list, tuple)) else as_text(value)
+    if re.fullmatch(r"-?[0-9]{1,19}", text.strip()):
+        return int(text)
+    try:
+        red, green, blue = ImageColor.getrgb(f"rgb({text.strip('()[] ')})" if "," in text else text)[:3]
+        if max(red, green, blue) <= 255:
+            return red, green, blue
+    except ValueError:
+        pass
+    raise ValueError("made of pixel values, or of colours such as [255, 0, 0] or '#ff0000'")
+
+
+def _names_key(value: object) -> str | dict[PixelKey, str]:
+    if isinstance(value, (list, tuple)):
+        raise ValueError("a path, or a mapping from value or colour to label, such as {1: cat, 2: dog}")
+    if not isinstance(value, Mapping):
+        return as_path(value)
+    table = {_pixel_key(key): as_text(label) for key, label in value.items()}
+    if len(table) < len(value) or len({type(key) for key in table}) != 1:
+        raise ValueError("a mapping that gives each value once, or each colour once, and not both")
+    return table
+
+
+def _columns(value: Any) -> Columns:
+    keys = set(value) - {"class"} if isinstance(value, Mapping) else None
+    if keys in ({"image", "box"}, {"image", "rle"}):
+        shape = _names(value["box"]) if "box" in value else (as_text(value["rle"]),)
+        if len(shape) == (4 if "box" in value else 1):
+            return Columns(
+                as_text(value["image"]), None if is_unset(value.get("class")) else as_text(value["class"]), shape
+            )
+    raise ValueError("the headers of image, class, and either rle or box: [xmin, ymin, xmax, ymax]")
+
+
+PARSERS: dict[str, Callable[[Any], object]] = {
+    "format": as_text,
+    "source": as_text,
+    "root": as_path,
+    "images": as_path,
+    "annotations": as_path,
+    "list": as_path,
+    "fraction": _fraction,
+    "classes": _classes,
+    "aliases": _aliases,
+    "ignore": _names,
+    "encoding": _encoding,
+    "orientation": _orientation,
+    "names": _names_key,
+    "background": _pixel_key,
+    "split_parts": as_flag,
+    "class_images": as_path,
+    "class_attribute": as_text,
+    "columns": _columns,
+    "boxes_as_masks": as_flag,
+    "image_range": _range,
+}
+
+
+def is_unset(value: object) -> bool:
+    """Whether a value is None, in Python or in YAML."""
+    return value is None or (isinstance(value, str) and value in ("", "~", "null"))
+
+
+def parse_keys(keys: Mapping[Any, Any], parsers: Mapping[str, Callable[[Any], Any]], origin: str) -> dict[str, Any]:
+    """The keys that are set, each through its parser. An unknown key is an error."""
+    parsed = {}
+    for key, value in keys.items():
+        if key not in parsers:
+            hint = did_you_mean(str(key), parsers) or f" The keys here are {', '.join(parsers)}."
+            raise ConfigError(f"{origin}: Unknown key {key!r}.{hint}")
+        try:
+            if not is_unset(value):
+                parsed[key] = parsers[key](value)
+        except ValueError as error:
+            raise ConfigError(f"{origin}: `{key}` is {reprlib.repr(value)}, but it must be {error}.") from None
+    return parsed
+
+
+def parse_source(keys: Mapping[str, Any], origin: str, base: str = ".") -> SourceKeys:
+    """The source that `keys` describe. A relative `root` starts at the folder `base`."""
+    parsed = parse_keys(keys, PARSERS, origin)
+    parsed["root"] = os.path.abspath(os.path.join(base, os.path.expanduser(parsed.get("root", "."))))
+    return SourceKeys(origin, **parsed)

@@ -1,0 +1,1 @@
+"""Reading users' files: bytes, text and images."""

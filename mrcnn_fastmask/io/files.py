@@ -1,0 +1,141 @@
+"""Reading users' files, and remembering what was read for as long as a file is unchanged."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import os
+import stat
+import time
+from typing import IO, Any, Callable, Iterator, Tuple, TypeVar
+
+from ..core import DataError, bad_data, limits
+
+T = TypeVar("T")
+Signature = Tuple[int, int, int, int]
+
+_SECOND = 1_000_000_000
+_STRAY_NAMES = frozenset({"thumbs.db", "desktop.ini", "__macosx", "__pycache__"})
+
+
+def unreadable(path: str, error: Exception) -> DataError:
+    """The error for a file that the system or a decoder would not read."""
+    if isinstance(error, (FileNotFoundError, NotADirectoryError)):
+        return bad_data(
+            "missing-file", path, "The file does not exist.", "Restore it, or correct the path that names it."
+        )
+    return bad_data(
+        "unreadable-file",
+        path,
+        f"The file cannot be read ({type(error).__name__}: {error}).",
+        "Check its permissions and its format, or save it again.",
+    )
+
+
+@contextlib.contextmanager
+def reading(path: str) -> Iterator[None]:
+    """Blame `path` for what goes wrong inside. Decoders raise almost any type on a damaged file."""
+    try:
+        yield
+    except (DataError, MemoryError):
+        raise
+    except Exception as error:
+        raise unreadable(path, error) from error
+
+
+def signature(path: str) -> Signature:
+    """What changes when a file is written, replaced or touched."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError) as error:
+        raise unreadable(path, error) from error
+    return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
+
+
+def is_settled(stamp: Signature) -> bool:
+    """Whether a later write would show in the signature: a second one in the same clock tick would not."""
+    now = time.time_ns()
+    # Whole seconds betray a coarse file system. FAT's tick is two seconds; a kernel's is at most 16 ms.
+    return all(abs(now - at) > (_SECOND // 10 if at % _SECOND else 3 * _SECOND) for at in stamp[:2])
+
+
+def cached_until_changed(read: Callable[..., T]) -> Callable[..., T]:
+    """Decorate `read(path, *options)`, so that it costs one stat while the file is unchanged."""
+    results: dict[str, tuple[Signature, tuple[Any, ...], T]] = {}
+
+    @functools.wraps(read)
+    def lookup(path: str, *options: Any) -> T:
+        stamp = signature(path)
+        known = results.get(path)
+        if known is not None and known[0] == stamp and known[1] == options:
+            return known[2]
+        settled = is_settled(stamp)  # asked before the read, which may outlast the tick
+        result = read(path, *options)
+        if settled:
+            results[path] = (stamp, options, result)
+        return result
+
+    return lookup
+
+
+@cached_until_changed
+def digest(path: str) -> bytes:
+    """A hash of the file's bytes."""
+    limits.check(signature(path)[2], limits.FILE_BYTES, "bytes", path)  # else hashing would delay its refusal
+    hasher = hashlib.sha256()
+    with reading(path), open(path, "rb", buffering=0) as file:
+        for block in iter(lambda: file.read(1 << 16), b""):
+            hasher.update(block)
+    return hasher.digest()[:16]
+
+
+@contextlib.contextmanager
+def replacing(path: str) -> Iterator[IO[bytes]]:
+    """Write a uniquely named sibling, and rename it at the end: nobody sees half a file, and a failure leaves none."""
+    unfinished = f"{path}.{os.urandom(8).hex()}.tmp"
+    try:
+        with open(unfinished, "xb") as file:
+            yield file
+        os.replace(unfinished, path)
+    except BaseException as error:
+        with contextlib.suppress(OSError):
+            os.remove(unfinished)
+        if isinstance(error, OSError) and error.filename == unfinished:
+            error.filename = path
+        raise
+
+
+def is_stray(name: str) -> bool:
+    """Whether a file or folder is one that systems and editors leave among data, such as `.DS_Store`."""
+    return name.startswith(".") or name.lower() in _STRAY_NAMES
+
+
+@cached_until_changed
+def names_in(folder: str) -> tuple[str, ...]:
+    """The sorted names in a folder, without strays."""
+    with reading(folder):
+        return tuple(sorted(name for name in os.listdir(folder) if not is_stray(name)))
+
+
+def files_under(path: str) -> Iterator[str]:
+    """`path` itself if it is a file, else every file below it in sorted order. Nothing if it is absent."""
+    try:
+        is_folder = stat.S_ISDIR(os.stat(path).st_mode)
+    except OSError:
+        return
+    if is_folder:
+        for name in names_in(path):
+            yield from files_under(os.path.join(path, name))
+    else:
+        yield path
+
+
+def as_list(paths: Any) -> list[Any]:
+    """What a user's function gave as its inputs: None, one path, or several."""
+    return [paths] if isinstance(paths, (str, os.PathLike)) else list(() if paths is None else paths)
+
+
+def stem_of(path: str) -> str:
+    """A file's name without its last extension."""
+    return os.path.splitext(os.path.basename(path))[0]

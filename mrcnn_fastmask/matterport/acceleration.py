@@ -1,0 +1,156 @@
+"""`accelerate`: the host's unchanged `train()`, fed by `Batches`."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+from typing import Any, Callable, Iterator, TypeVar
+
+from ..core import ConfigError, did_you_mean
+from . import host_batch, host_check, hosts
+from .batches import Batches, check_options
+from .hosts import Factory, Request, replaced
+
+Model = TypeVar("Model")
+
+_OPTIONS = ("seed", "workers", "shard", "balance", "cache_images", "cache_bytes", "thread_safe")
+_TRAINING_SAMPLES, _VALIDATION_SAMPLES = 5, 2  # compared with the host's
+
+
+def accelerate(model: Model, **options: Any) -> Model:
+    """Make `model.train(...)` take its batches from `Batches`, and return the model.
+
+    Before the first step, a few samples are compared with those of the host's own generator. If your copy of the
+    host builds anything else, `train()` raises and says what differs.
+
+    Args:
+        options: `Batches`' seed, workers, shard, balance, cache_images, cache_bytes and thread_safe.
+            `balance` applies to the training set alone.
+    """
+    for name in options:
+        if name not in _OPTIONS:
+            hint = did_you_mean(name, _OPTIONS)
+            raise ConfigError(f"accelerate has no option {name!r}.{hint} Its options are {', '.join(_OPTIONS)}.")
+    check_options(**{name: options[name] for name in ("seed", "shard", "workers", "balance") if name in options})
+    hosts.factories_of(model)
+    if getattr(model, "mode", "training") != "training":
+        raise ConfigError('The model was not built with mode="training", so it has nothing to accelerate.')
+    train = model.train  # type: ignore[attr-defined]
+    vars(model)["train"] = _Train(model, train._train if isinstance(train, _Train) else train, options)
+    return model
+
+
+class _Stream:
+    """Where a dataset's batches stand. It outlives a `train()`, so that the next one goes on in the same pass."""
+
+    def __init__(self, batches: Batches, position: int) -> None:
+        self.batches = batches
+        self.position = position
+
+    def handed_over(self) -> Iterator[Any]:
+        """Those that were only computed ahead do not count."""
+        with contextlib.closing(self.batches.from_index(self.position)) as batches:
+            for batch in batches:
+                self.position += 1
+                yield batch
+
+
+class _Feed:
+    """Mixed into the host's Keras `Sequence`. It ignores the index, which Keras shuffles and restarts."""
+
+    def __init__(self, stream: _Stream) -> None:
+        super().__init__()
+        self._length = len(stream.batches)
+        self._batches: Any = stream.handed_over()
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, index: int) -> Any:
+        return next(self._batches)
+
+    def __next__(self) -> Any:
+        return next(self._batches)
+
+    def close(self) -> None:
+        self._batches.close()
+
+
+class _Train:
+    """Stands in for one model's `train`."""
+
+    def __init__(self, model: Any, train: Callable[..., Any], options: dict[str, Any]) -> None:
+        functools.update_wrapper(self, train)
+        self._model, self._train, self._options = model, train, options
+        self._streams: dict[tuple[int, bool], _Stream] = {}
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        given = inspect.signature(self._train).bind(*args, **kwargs).arguments
+        feeds: list[_Feed] = []
+        with contextlib.ExitStack() as stack:
+
+            def make_feed(factory: Factory, *args: Any, **kwargs: Any) -> _Feed:
+                # The TF2 forks take no_augmentation_sources in train() and forget to pass it on.
+                stream = self._stream(factory.read(args, kwargs), not feeds, given.get("no_augmentation_sources"))
+                feeds.append(type("Feed", (_Feed, factory.sequence_class()), {})(stream))
+                stack.callback(feeds[-1].close)
+                return feeds[-1]
+
+            # The module is given back as Keras starts, so that a callback finds the host's own generator there.
+            names = stack.enter_context(contextlib.ExitStack())
+            for factory in hosts.factories_of(self._model):
+                names.enter_context(replaced(factory.namespace, factory.name, functools.partial(make_feed, factory)))
+            keras_model = self._model.keras_model
+            for name in ("fit", "fit_generator"):
+                if hasattr(keras_model, name):
+                    fit = _without_queue(getattr(keras_model, name), names.close)
+                    stack.enter_context(replaced(vars(keras_model), name, fit))
+            return self._train(*args, **kwargs)
+
+    def _stream(self, request: Request, is_training: bool, plain_sources: Any) -> _Stream:
+        config, arguments = request.config, request.arguments
+        if "batch_size" in arguments:
+            config = host_batch.with_attributes(config, BATCH_SIZE=arguments["batch_size"])
+        key = (id(request.dataset), is_training)
+        earlier = self._streams.get(key)
+        options = {**self._options, **({} if is_training else {"balance": False})}
+        if earlier is not None:
+            options["seed"] = earlier.batches.seed
+        batches = Batches(
+            request.dataset,
+            config,
+            arguments.get("shuffle", True),
+            arguments["augmentation"],
+            no_augmentation_sources=arguments.get("no_augmentation_sources")
+            or (plain_sources if is_training else None),
+            **options,
+        )
+        with replaced(request.factory.namespace, request.factory.name, request.factory.original):
+            host_check.verify(request, batches.image_ids, _TRAINING_SAMPLES if is_training else _VALIDATION_SAMPLES)
+        # A run that resumes from a checkpoint does not start with the batches of its first epoch again.
+        steps = getattr(config, "STEPS_PER_EPOCH" if is_training else "VALIDATION_STEPS", None) or 0
+        position = int(getattr(self._model, "epoch", 0) * steps) if earlier is None else earlier.position
+        self._streams = {known: stream for known, stream in self._streams.items() if known[1] != is_training}
+        self._streams[key] = _Stream(batches, position)
+        return self._streams[key]
+
+
+def _without_queue(fit: Callable[..., Any], on_start: Callable[[], None]) -> Callable[..., Any]:
+    """Keras's queue would reorder the batches, compute a hundred for nothing, and copy them between processes."""
+    parameters = inspect.signature(fit).parameters
+
+    @functools.wraps(fit)
+    def in_this_thread(*args: Any, **kwargs: Any) -> Any:
+        data = args[0] if args else kwargs.get("generator", kwargs.get("x"))
+        if not isinstance(data, _Feed):
+            raise ConfigError(
+                f"train() hands Keras a {type(data).__name__}, and not what its module's data_generator or "
+                "DataGenerator returned. Hand it iter(fm.Batches(dataset, config)) there, in place of accelerate."
+            )
+        if "workers" in parameters or "workers" in kwargs:
+            kwargs.update(workers=0, use_multiprocessing=False)
+        on_start()
+        return fit(*args, **kwargs)
+
+    return in_this_thread

@@ -1,0 +1,73 @@
+"""The region proposal network's targets: which anchors are objects, which are background, and the box deltas."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core import Array, Floats, Ints
+from .anchors import Anchors, iou
+from .trainer import Settings
+
+POSITIVE_IOU, NEGATIVE_IOU, CROWD_IOU = 0.7, 0.3, 0.001
+_BLOCK_PAIRS = 1 << 14
+
+
+class Targets(NamedTuple):
+    """The numbers of the sampled anchors, and `[positives, 4]` deltas. Positives are ascending."""
+
+    positives: Ints
+    negatives: Ints
+    deltas: Floats
+
+
+def targets(anchors: Anchors, boxes: Array, class_ids: Array, settings: Settings, rng: np.random.Generator) -> Targets:
+    """As the host builds them for `[N, 4]` boxes, of which at least one is not a crowd."""
+    crowds = boxes[class_ids < 0].T.astype(float)
+    objects = boxes[class_ids > 0 if crowds.size else slice(None)].T.astype(float)
+    near = anchors.near(objects, POSITIVE_IOU)
+    matched = np.unique(near.anchors[(near.ious >= POSITIVE_IOU) | (near.ious == near.best[near.boxes])])
+    positives = matched
+    if len(matched) > settings.train_anchors // 2:
+        positives = np.sort(rng.choice(matched, settings.train_anchors // 2, replace=False))
+    negatives = _negatives(anchors, objects, crowds, matched, settings.train_anchors - len(positives), rng)
+
+    start = anchors.boxes(positives)
+    end = objects[:, _closest(start, objects)[0]]
+    start_size, end_size = start[2:] - start[:2], end[2:] - end[:2]
+    shift = (end[:2] + end_size / 2 - (start[:2] + start_size / 2)) / start_size
+    return Targets(positives, negatives, np.concatenate([shift, np.log(end_size / start_size)]).T / settings.delta_std)
+
+
+def _negatives(
+    anchors: Anchors,
+    objects: Array,
+    crowds: Array,
+    matched: Array,
+    count: int,
+    rng: np.random.Generator,
+) -> Ints:
+    """A uniform draw from the background anchors. Most anchors are background, so it draws first and checks after."""
+    draws = count + count // 2 + 8
+    while True:
+        drawn = rng.choice(anchors.count, min(draws, anchors.count), replace=False)
+        boxes = anchors.boxes(drawn)
+        is_background = _closest(boxes, objects)[1] < NEGATIVE_IOU
+        is_background &= matched[matched.searchsorted(drawn).clip(max=len(matched) - 1)] != drawn
+        if crowds.size:
+            is_background &= _closest(boxes, crowds)[1] < CROWD_IOU
+        if np.count_nonzero(is_background) >= count or draws >= anchors.count:
+            return drawn[is_background][:count]
+        draws *= 4
+
+
+def _closest(anchor_boxes: Array, boxes: Array) -> tuple[Ints, Floats]:
+    """For each anchor, the first box with the highest IoU, and that IoU."""
+    count = anchor_boxes.shape[1]
+    which, highest = np.empty(count, np.intp), np.empty(count)
+    step = max(1, _BLOCK_PAIRS // boxes.shape[1])
+    for start in range(0, count, step):
+        ious = iou(boxes[:, None, :], anchor_boxes[:, start : start + step, None])
+        which[start : start + step], highest[start : start + step] = ious.argmax(axis=1), ious.max(axis=1)
+    return which, highest

@@ -1,0 +1,1 @@
+"""What HTML pages are made of: a template, pictures and plots."""

@@ -1,0 +1,90 @@
+"""Small pictures of masks on their photos."""
+
+from __future__ import annotations
+
+import base64
+import io
+from typing import Any, Sequence
+
+import numpy as np
+from PIL import Image, ImageChops, ImageFilter
+
+from ..core import Instances, Patch
+from ..matterport.mini_masks import expanded, mini_mask
+from ..matterport.trainer import Settings
+from ..sources import user as access
+from ..transforms import resize
+
+SIDE = 280
+_COLOURS = ("#00c2ff", "#ffd400", "#35e07a", "#c77dff", "#ff8f1f", "#00e5d0", "#ff7ac6", "#b6f000")
+_MARKED = "#ff2b4a"
+
+
+def load(reader: access.Reader, image_id: int) -> tuple[Image.Image, Instances]:
+    """A photo in 8-bit colour, and its instances. Deeper values are stretched to be seen."""
+    with reader.one_turn():
+        pixels, instances = np.atleast_3d(reader.image(image_id)), reader.instances(image_id, after_image=True)
+    access.check_sizes(reader.dataset, image_id, pixels.shape, instances.shape)
+    pixels = pixels[:, :, :3] if pixels.shape[2] >= 3 else pixels[:, :, :1].repeat(3, axis=2)
+    if pixels.dtype != np.uint8:
+        pixels = np.nan_to_num(pixels.astype(np.float32))
+        pixels = ((pixels - pixels.min()) * (255 / max(float(np.ptp(pixels)), 1e-9))).astype(np.uint8)
+    return Image.fromarray(np.ascontiguousarray(pixels)), instances
+
+
+def _patches(instances: Instances) -> list[Patch | None]:
+    return [Patch(y, x, crop) for (y, x), crop in zip(instances.boxes[:, :2].tolist(), instances.crops)]
+
+
+def of_instance(photo: Image.Image, instances: Instances, index: int | None) -> str:
+    """One instance in red, with its surroundings; or for None, the whole image with all its masks."""
+    if index is None:
+        return _draw(photo, (0, 0, *instances.shape), _patches(instances))
+    box, size = instances.boxes[index], np.array(instances.shape)
+    side = np.minimum(max(40, int((box[2:] - box[:2]).max() * 1.5)), size)
+    corner = ((box[:2] + box[2:] - side) // 2).clip(0, size - side)
+    return _draw(photo, (*corner.tolist(), *(corner + side).tolist()), _patches(instances), index)
+
+
+def as_trained(photo: Image.Image, instances: Instances, settings: Settings) -> str:
+    """Resized and padded, or cropped in the middle, with each mask as its mini-mask gives it back."""
+    plan = resize.plan_for(instances.shape, settings)
+    if settings.mode == "crop":
+        plan = plan.cropped(settings.min_dim, lambda most: most // 2)
+    canvas = Image.new("RGB", plan.shape[::-1])
+    canvas.paste(photo.resize((max(1, plan.scaled[1]), max(1, plan.scaled[0])), 2), (plan.left, plan.top))
+    patches, shape = list(resize.resized_patches(instances, plan)), settings.mini_mask_shape
+    if shape is not None:
+        patches = [p and p._replace(pixels=expanded(mini_mask(p.pixels, shape), p.pixels.shape)) for p in patches]
+    return _draw(canvas, (0, 0, *plan.shape), patches)
+
+
+def _draw(photo: Image.Image, view: Sequence[int], patches: Sequence[Patch | None], marked: int | None = None) -> str:
+    """A data: URL of the part `view`, as (y1, x1, y2, x2)."""
+    top, left, bottom, right = view
+    zoom = SIDE / max(bottom - top, right - left)
+    size = (max(1, round((right - left) * zoom)), max(1, round((bottom - top) * zoom)))
+    picture = photo.resize(size, 2 if zoom < 2 else 0, box=(left, top, right, bottom))  # bilinear, or nearest
+    for index in sorted(range(len(patches)), key=lambda index: index == marked):
+        patch = patches[index]
+        if patch is None:
+            continue
+        y1, x1, y2, x2 = (round((edge - origin) * zoom) for edge, origin in zip(patch.box, (top, left) * 2))
+        if y2 < 0 or x2 < 0 or y1 > size[1] or x1 > size[0] or max(y2 - y1, x2 - x1) > 8 * SIDE:
+            continue
+        mask = Image.new("L", (max(1, x2 - x1) + 2, max(1, y2 - y1) + 2))
+        pooled = Image.fromarray(patch.pixels * np.uint8(255)).resize(
+            (mask.width - 2, mask.height - 2), 4
+        )  # box filter
+        mask.paste(pooled.point(lambda value: 255 * (value > 40)), (1, 1))
+        rim = ImageChops.subtract(mask, mask.filter(ImageFilter.MinFilter(3)))
+        fill, line = (90, 255) if marked in (None, index) else (0, 130)
+        alpha = ImageChops.lighter(mask.point(_scaled_to(fill)), rim.point(_scaled_to(line)))
+        picture.paste(_MARKED if index == marked else _COLOURS[index % len(_COLOURS)], (x1 - 1, y1 - 1), alpha)
+    file = io.BytesIO()
+    picture.save(file, "JPEG", quality=80)
+    return "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()
+
+
+def _scaled_to(most: int) -> Any:
+    return [value * most // 255 for value in range(256)]

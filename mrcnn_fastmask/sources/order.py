@@ -1,0 +1,56 @@
+"""Which image stands at each position of an endless stream of passes."""
+
+from __future__ import annotations
+
+import collections
+from typing import Collection, Sequence
+
+import numpy as np
+
+from ..core import Floats, Ints
+
+
+def repeat_factors(classes_per_image: Sequence[Collection[int]], threshold: float | None) -> Floats:
+    """LVIS's: a class in a share f of the images has the factor max(1, sqrt(threshold / f)), and an image has
+    the highest of its classes. Without a threshold, it is the share of the commonest class.
+    """
+    images = collections.Counter(class_id for classes in classes_per_image for class_id in classes)
+    wanted = max(images.values()) if threshold is None else threshold * len(classes_per_image)
+    rarest = np.array([min(images[class_id] for class_id in classes) for classes in classes_per_image])
+    factors: Floats = np.sqrt(wanted / rarest).clip(min=1)
+    return factors
+
+
+class Order:
+    """Passes of equal length, in which each image appears `repeats` times on average and at least once."""
+
+    def __init__(self, image_ids: Sequence[int], repeats: Floats, shuffle: bool, seed: int) -> None:
+        self._image_ids = np.array(image_ids)
+        self._fractions, whole = np.modf(repeats)
+        self._whole = whole.astype(np.intp)
+        self._extra = round(float(self._fractions.sum()))
+        self._shuffle, self._seed = shuffle, seed
+        self._recent: dict[int, Ints] = {}
+        self.pass_length = int(self._whole.sum()) + self._extra
+
+    def image_at(self, position: int) -> int:
+        """A function of the seed and `position` alone."""
+        number, within = divmod(position, self.pass_length)
+        order = self._recent.get(number)
+        if order is None:
+            order = self._make_pass(number)
+            # Replaced and not edited, since other threads are reading it.
+            self._recent = {**{n: old for n, old in self._recent.items() if abs(n - number) == 1}, number: order}
+        return int(order[within])
+
+    def _make_pass(self, number: int) -> Ints:
+        rng = np.random.default_rng([self._seed, 0, number])
+        counts = self._whole.copy()
+        if self._extra:
+            # Evenly spaced marks along the shuffled fractions give each its chance, and a total that never varies.
+            turn = rng.permutation(len(counts))
+            ends = np.cumsum(self._fractions[turn])
+            marks = (np.arange(self._extra) + rng.random()) * ends[-1] / self._extra
+            np.add.at(counts, turn[ends[:-1].searchsorted(marks, side="right")], 1)
+        order = np.repeat(self._image_ids, counts)
+        return rng.permutation(order) if self._shuffle else order

@@ -1,1 +1,0 @@
-"""The batch feed: the host's seven inputs, built without a dense mask."""

@@ -1,0 +1,1 @@
+"""Steps that change a `Sample`. None of them knows a host."""
