@@ -1,4 +1,5 @@
 import os
+from concurrent.futures import wait
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,13 @@ def cache_dir(tmp_path_factory, monkeypatch):
     return folder
 
 
+@pytest.fixture(autouse=True)
+def short_waits(monkeypatch):
+    """Files that a test edits are whole at once, and those that it breaks stay broken."""
+    monkeypatch.setattr("mrcnn_fastmask.io.files._QUIET_SECONDS", 0)
+    monkeypatch.setattr("mrcnn_fastmask.io.files._PATIENCE_SECONDS", 0)
+
+
 @pytest.fixture
 def real():
     """The folder of published data sets, which cannot be shipped with the project."""
@@ -25,13 +33,7 @@ def real():
 @pytest.fixture
 def eager_pool(monkeypatch):
     """Send even the smallest job to the pool, and leave the first chunks to a worker."""
-    work = pool._Pool._work
-
-    def after_a_worker(pool):
-        with pool._changed:
-            assert pool._changed.wait_for(lambda: pool._results or pool._setbacks, timeout=120)
-        work(pool)
-
-    monkeypatch.setattr(pool._Pool, "_work", after_a_worker)
+    count_finished = pool._count_finished
+    monkeypatch.setattr(pool, "_count_finished", lambda starts: wait(starts, 120) and count_finished(starts))
     monkeypatch.setattr("mrcnn_fastmask.runtime.pool._WORTH_A_POOL", 0)
     monkeypatch.setattr("mrcnn_fastmask.runtime.pool._LOOK_SECONDS", 0)

@@ -134,7 +134,7 @@ def test_several_processes_fill_one_cache(data, start, cache_dir):
 def test_stopped_export_never_looks_complete(tmp_path, data, start, stop):
     fm.load_dataset(data).precache()
     process = start("mrcnn_fastmask", "export", data, tmp_path / "out", "--shards", 20, "--jobs", 1)
-    wait_for(lambda: list((tmp_path / "out").glob(".*/2")))
+    wait_for(lambda: list((tmp_path / "out").glob(".*/train-2")))
     process.send_signal(stop)
     assert process.wait(10) != 0
     assert [path for path in (tmp_path / "out").iterdir() if not path.name.startswith(".")] == []

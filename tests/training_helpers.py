@@ -7,7 +7,7 @@ import numpy as np
 from helpers import blobs
 from scipy import ndimage
 
-from mrcnn_fastmask.dataset.catalog import Catalog
+from mrcnn_fastmask.sources.catalog import Catalog
 
 NO_SAMPLING = {"RPN_TRAIN_ANCHORS_PER_IMAGE": 100_000}
 SMALL = {
@@ -105,7 +105,7 @@ def anchor_labels(anchors, boxes, class_ids):
     shared = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(min=0).prod(axis=2)
     table = shared / ((b[..., 2:] - b[..., :2]).prod(axis=2) + (a[..., 2:] - a[..., :2]).prod(axis=2) - shared)
     objects, crowds = table[:, class_ids > 0], table[:, class_ids < 0]
-    positive = (objects >= 0.7).any(axis=1) | (objects == objects.max(axis=0)).any(axis=1)
+    positive = (objects >= 0.7).any(axis=1) | ((objects == objects.max(axis=0)) & (objects > 0)).any(axis=1)
     negative = (objects < 0.3).all(axis=1) & (crowds < 0.001).all(axis=1)
     return np.where(positive, 1, -negative.astype(int)), boxes[class_ids > 0][objects.argmax(axis=1)]
 

@@ -20,9 +20,9 @@ import timing
 from timing import ms
 
 import mrcnn_fastmask as fm
-from mrcnn_fastmask.matterport.trainer import with_defaults
+from mrcnn_fastmask.matterport.trainer import Trainer
 
-SMALL = with_defaults({"NUM_CLASSES": 4, "IMAGE_MIN_DIM": 64, "IMAGE_MAX_DIM": 64, "IMAGES_PER_GPU": 1})
+SMALL = Trainer({"NUM_CLASSES": 4, "IMAGE_MIN_DIM": 64, "IMAGE_MAX_DIM": 64, "IMAGES_PER_GPU": 1}, fill_in=True)
 
 
 def resident(key: str = "VmRSS") -> int:

@@ -21,7 +21,7 @@ from timing import ms, versus
 
 import mrcnn_fastmask as fm
 from mrcnn_fastmask import tfdata
-from mrcnn_fastmask.matterport.trainer import with_defaults
+from mrcnn_fastmask.matterport.trainer import Trainer
 
 IMAGES = 8
 
@@ -79,7 +79,7 @@ def main() -> None:
                 "pillow": lambda d=dataset, f=folder: garden_export(pool, d, f / "garden.tfrecord"),
             }
             t = timing.race(exports, rounds=1)
-            batches = fm.Batches(dataset, with_defaults({"NUM_CLASSES": 4}))
+            batches = fm.Batches(dataset, Trainer({"NUM_CLASSES": 4}, fill_in=True))
             records = tf.data.TFRecordDataset(list(map(str, folder.glob("out/*.tfrecord"))))
             slow = 16 if kind == scenes.KINDS[0] else 4  # images, for the streams that decode full-size masks
             # Each stream starts anew, so that none fills its buffers while another is timed.

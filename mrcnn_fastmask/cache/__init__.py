@@ -1,1 +1,1 @@
-"""The disk cache. It knows recipes and renderings, and nothing of formats."""
+"""The disk cache. It knows keys and renderings, and nothing of formats."""

@@ -3,14 +3,22 @@
 from __future__ import annotations
 
 import hashlib
-from typing import Callable, Sequence, TypeVar
+from typing import Callable, Sequence
 
-from ..core import Recipe, Rendering, bad_data
+from ..core import Protocol, Rendering
 from ..io import files
 from . import entry
 from .store import Store
 
-T = TypeVar("T")
+
+class Renderable(Protocol):
+    """What the cache needs of a format's record. `formats.record.Record` explains each member."""
+
+    @property
+    def path(self) -> str: ...
+    def inputs(self) -> Sequence[str]: ...
+    def fingerprint(self) -> bytes: ...
+    def render(self) -> Rendering: ...
 
 
 def key_of(fingerprint: bytes) -> bytes:
@@ -18,49 +26,22 @@ def key_of(fingerprint: bytes) -> bytes:
     return hashlib.sha256(fingerprint).digest()[:16]
 
 
-def stored(recipe: Recipe, store: Store) -> Rendering | None:
-    """The entry for the recipe's present inputs, if there is one."""
-    payload = store.get(key_of(recipe.fingerprint()))
+def stored(record: Renderable, store: Store) -> Rendering | None:
+    """The entry for the record's present inputs, if there is one."""
+    payload = store.get(key_of(record.fingerprint()))
     try:
         return None if payload is None else entry.decode(payload)
     except entry.DECODE_ERRORS:
         return None
 
 
-def render(recipe: Recipe) -> tuple[bytes, Rendering]:
-    """Render, and give the key of the inputs that were really read."""
-    return unchanged_during(recipe.render, recipe.fingerprint, recipe.path, recipe.inputs)
-
-
-def unchanged_during(
-    compute: Callable[[], T], fingerprint: Callable[[], bytes], path: str, inputs: Callable[[], Sequence[str]] = tuple
-) -> tuple[bytes, T]:
-    """A key and a result that belong together.
-
-    A file that is saved between hashing and reading would put a new result under the old key, to be served when
-    the edit is undone. So the inputs are looked at again afterwards.
-    """
-
-    def state() -> tuple[bytes, list[files.Signature]]:
-        return fingerprint(), list(map(files.signature, inputs()))
-
-    for _ in range(3):
-        before = state()
-        result = compute()
-        if state() == before:
-            return key_of(before[0]), result
-    raise bad_data(
-        "unstable-file",
-        path,
-        "The files behind it changed each time they were read.",
-        "Wait until they are saved, and do not declare as an input a file that rendering writes.",
-    )
-
-
-def fetch(recipe: Recipe, store: Store) -> Rendering:
-    """From the cache; a miss renders and stores."""
-    rendering = stored(recipe, store)
-    if rendering is None:
-        key, rendering = render(recipe)
-        store.offer(key, entry.encode(rendering))
+def render(record: Renderable, keep: Callable[[bytes, bytes], None]) -> Rendering:
+    """Render, and `keep` the result under the key of the inputs that were really read."""
+    fingerprint, rendering = files.unchanged_during(record.render, record.fingerprint, record.path, record.inputs)
+    keep(key_of(fingerprint), entry.encode(rendering))
     return rendering
+
+
+def fetch(record: Renderable, store: Store) -> Rendering:
+    """From the cache; a miss renders and stores."""
+    return stored(record, store) or render(record, store.offer)

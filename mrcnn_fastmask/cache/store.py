@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import logging
 import os
 import re
 import struct
 import time
 import zlib
 
+from ..core import ConfigError, log
 from ..io import files
 
 FORMAT_VERSION = 1
@@ -18,8 +18,6 @@ HEADER = struct.Struct("<4sII")  # magic, format version, CRC-32 of the key and 
 FOLDER_NAME = re.compile(r"fm-[0-9a-f]{2}")
 FILE_NAME = re.compile(r"(?P<key>[0-9a-f]{32})\.fmc(?P<unfinished>\.[0-9a-f]{16}\.tmp)?")
 DAY = 86_400
-
-log = logging.getLogger("mrcnn_fastmask")
 
 
 def choose_folder(given: str | os.PathLike[str] | None, from_config: str | None = None) -> str:
@@ -37,6 +35,10 @@ def unwrap(key: bytes, data: bytes) -> bytes | None:
 
 def _header(key: bytes, payload: bytes) -> bytes:
     return HEADER.pack(MAGIC, FORMAT_VERSION, zlib.crc32(payload, zlib.crc32(key)))
+
+
+class UnwritableCache(ConfigError):
+    """The cache folder takes no new entry."""
 
 
 class Store:
@@ -69,24 +71,27 @@ class Store:
         return payload
 
     def put(self, key: bytes, payload: bytes) -> None:
-        """Store a blob, or raise OSError."""
+        """Store a blob, or raise `UnwritableCache`."""
         path = self.path_of(key)
-        if not os.path.isdir(os.path.dirname(path)):
-            if self._has_served and not os.path.isdir(self.folder):
-                self._warn_once(f"The cache in {self.folder} was deleted. It is filled again as it is used.")
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-        with files.replacing(path) as file:  # no fsync: what a power cut tears fails its checksum
-            file.write(_header(key, payload) + payload)
+        try:
+            if not os.path.isdir(os.path.dirname(path)):
+                if self._has_served and not os.path.isdir(self.folder):
+                    self._warn_once(f"The cache in {self.folder} was deleted. It is filled again as it is used.")
+                os.makedirs(os.path.dirname(path), exist_ok=True)
+            with files.replacing(path) as file:  # no fsync: what a power cut tears fails its checksum
+                file.write(_header(key, payload) + payload)
+        except OSError as error:
+            raise UnwritableCache(
+                f"{self.folder}: Cannot write to the cache ({error}). "
+                "Free some space, or choose another folder with cache_dir, --cache-dir or FASTMASK_CACHE."
+            ) from error
 
     def offer(self, key: bytes, payload: bytes) -> None:
         """Store a blob if that is possible. A full or read-only cache must not stop training."""
         try:
             self.put(key, payload)
-        except OSError as error:
-            self._warn_once(
-                f"Cannot write to the cache in {self.folder} ({error}), so what is not there is computed on "
-                "every use. Free some space, or choose another folder with cache_dir or FASTMASK_CACHE."
-            )
+        except UnwritableCache as error:
+            self._warn_once(f"{error} Until then, what is not there is computed on every use.")
 
     def discard(self, key: bytes) -> None:
         """Delete a blob if that is possible."""

@@ -3,13 +3,9 @@
 from __future__ import annotations
 
 import argparse
-import io
-import logging
-import sys
-from typing import Any, Sequence
+from typing import Sequence
 
 from .. import __version__
-from ..core import DataError, FastMaskError
 from ..counting import BACKENDS
 
 

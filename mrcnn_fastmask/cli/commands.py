@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import codecs
 import contextlib
 import glob
 import io
@@ -12,20 +13,21 @@ import math
 import os
 import shlex
 import sys
-from typing import Any, Iterator
+from typing import Iterator
 
 from ..cache import store, upkeep
 from ..core import ConfigError, DataError, FastMaskError, plural
 from ..counting import choice, tables
-from ..dataset import inspection
-from ..dataset import trainer_block as trainer
 from ..dataset.config import DataConfig
 from ..dataset.facade import FastMaskDataset
 from ..formats import discovery
 from ..io import files, images
-from ..matterport import profile as profiling
+from ..matterport.trainer import Trainer
+from ..sources import gate
+from ..sources.user import as_source
 from ..validation import page
-from ..validation.report import Report, worst_first
+from ..validation.report import Report
+from ..validation.summary import worst_first
 from .demo import write_demo
 
 
@@ -59,7 +61,7 @@ def precache(args: argparse.Namespace) -> int:
             with contextlib.suppress(DataError):  # validation lists the same errors
                 counts = dataset.precache(args.jobs, dask=args.dask)
                 summary = f"{counts.rendered:,} rendered, {counts.reused:,} reused, in {dataset.cache_dir}"
-        report = _report(dataset, None, args.backend, args.jobs, True)
+        report = _report(dataset, None, args)
         print(f"[{split}] {summary}\n{report}\n", flush=True)
         ok &= report.ok
     return 0 if ok else 1
@@ -68,8 +70,8 @@ def precache(args: argparse.Namespace) -> int:
 def validate(args: argparse.Namespace) -> int:
     if args.html and not args.html.lower().endswith((".html", ".htm")):  # it must never replace a config
         raise ConfigError(f"--html {args.html}: Give a file name that ends in .html.")
-    config = _trainer(args)
-    reports = {split: _report(dataset, config, args.backend, args.jobs, False) for split, dataset in _splits(args)}
+    trainer = _trainer(args)
+    reports = {split: _report(dataset, trainer, args) for split, dataset in _splits(args)}
     ok = all(report.ok for report in reports.values())
     if args.json:
         splits = {split: report.to_dict() for split, report in reports.items()}
@@ -78,26 +80,27 @@ def validate(args: argparse.Namespace) -> int:
     else:
         print("\n\n".join(f"[{split}] {report}" for split, report in reports.items()))
     if args.html:
-        with files.replacing(args.html) as file:
+        with files.saving(args.html) as file:
             file.write(page.render(reports, os.path.basename(args.config)).encode())
         print(f"Wrote {args.html}", file=sys.stderr)
     return 0 if ok else 1
 
 
 def profile(args: argparse.Namespace) -> int:
-    config = _trainer(args) or DataConfig(args.config).trainer
-    if config is None:
+    from ..matterport.profile import profile
+
+    trainer = _trainer(args) or DataConfig(args.config).trainer
+    if trainer is None:
         print("With matterport's default Config; --trainer takes yours.")
-    for split, dataset in _splits(args):
-        if isinstance(dataset, DataError):
-            raise dataset
-        print(f"[{split}]", "\n".join(profiling.profile(dataset, config)), flush=True)
+    for split, dataset in _good_splits(args):
+        print(f"[{split}]", "\n".join(profile(dataset, trainer or Trainer({}, fill_in=True))), flush=True)
     return 0
 
 
-def _trainer(args: argparse.Namespace) -> Any:
-    with contextlib.redirect_stdout(sys.stderr):  # training scripts print as they load
-        return trainer.from_file(args.trainer) if args.trainer else None
+def _trainer(args: argparse.Namespace) -> Trainer | None:
+    from .trainer_script import load_config
+
+    return Trainer(load_config(args.trainer), fill_in=True) if args.trainer else None
 
 
 def _splits(args: argparse.Namespace) -> Iterator[tuple[str, FastMaskDataset | DataError]]:
@@ -109,23 +112,25 @@ def _splits(args: argparse.Namespace) -> Iterator[tuple[str, FastMaskDataset | D
             yield split, error
 
 
-def _report(dataset: FastMaskDataset | DataError, config: Any, backend: str, n_jobs: int, sizes_only: bool) -> Report:
-    if isinstance(dataset, DataError):
-        return Report(worst_first(dataset.findings), [], "no device")
-    return inspection.validate(dataset._provider, config, backend, n_jobs, sizes_only)
-
-
-def export(args: argparse.Namespace) -> int:
-    from ..tfdata import write_tfrecords
-
-    names = [args.split] if args.split else list(DataConfig(args.config).splits)
+def _good_splits(args: argparse.Namespace) -> Iterator[tuple[str, FastMaskDataset]]:
     for split, dataset in _splits(args):
         if isinstance(dataset, DataError):
             raise dataset
-        shards, records = write_tfrecords(
-            dataset, args.folder, shards=args.shards, n_jobs=args.jobs, replaced_next=names
-        )
-        print(f"[{split}] {plural(records, 'record')} in {plural(len(shards), 'shard')}, from {shards[0]}", flush=True)
+        yield split, dataset
+
+
+def _report(dataset: FastMaskDataset | DataError, trainer: Trainer | None, args: argparse.Namespace) -> Report:
+    if isinstance(dataset, DataError):
+        return Report(worst_first(dataset.findings), [], "no device")
+    return dataset._fastmask_validate(trainer, args.backend, args.jobs, sizes_only=args.command != "validate")
+
+
+def export(args: argparse.Namespace) -> int:
+    from ..tfdata.writing import write_together
+
+    sources = {split: as_source(dataset) for split, dataset in _good_splits(args)}
+    for split, (shards, records) in write_together(sources, args.folder, args.shards, args.jobs).items():
+        print(f"[{split}] {plural(records, 'record')} in {plural(len(shards), 'shard')}, from {shards[0]}")
     return 0
 
 
@@ -152,15 +157,18 @@ def count(args: argparse.Namespace) -> int:
     counter = choice.for_job(args.backend, tables.pixels_in(paths))
     print(f"Counting on {counter.device}", file=sys.stderr)
     if args.output is None:
-        errors = tables.write_csv(paths, args.num_labels, counter, sys.stdout)
-    else:
-        is_data = discovery.extension_of(args.output) in (*images.EXTENSIONS, ".npy", ".npz")
-        if is_data or os.path.realpath(args.output) in map(os.path.realpath, paths):  # as after `-o *.npy`
-            raise ConfigError(f"{args.output}: The table would replace a file of frames. Give -o a .csv file.")
-        with files.replacing(args.output) as raw, io.TextIOWrapper(raw, "utf-8", "backslashreplace", "") as out:
-            errors = tables.write_csv(paths, args.num_labels, counter, out)
-    if errors:
-        raise DataError(*errors)
+        gate.raise_errors(tables.write_csv(paths, args.num_labels, counter, sys.stdout))
+        return 0
+    target = os.path.realpath(args.output)
+    is_data = discovery.extension_of(target) in (*images.EXTENSIONS, ".npy", ".npz")
+    if is_data or target in map(os.path.realpath, paths):  # as after `-o *.npy`
+        raise ConfigError(f"{args.output}: The table would replace a file of frames. Give -o a .csv file.")
+    with files.saving(args.output) as file:
+        errors = tables.write_csv(paths, args.num_labels, counter, codecs.getwriter("utf-8")(file, "backslashreplace"))
+        if errors and os.path.isfile(target) and os.path.getsize(target):
+            print(f"{args.output} is left as it was, since the new table would lack some files.", file=sys.stderr)
+            raise DataError(*errors)
+    gate.raise_errors(errors)
     return 0
 
 

@@ -1,7 +1,20 @@
 """The types that every other part speaks in."""
 
-from .arrays import Array, ArrayLike, Bools, DTypeLike, Floats, Ints
-from .errors import ERROR, INFO, SEVERITIES, WARNING, ConfigError, DataError, FastMaskError, Finding, bad_data
+from .errors import (
+    ERROR,
+    INFO,
+    SEVERITIES,
+    WARNING,
+    ConfigError,
+    DataError,
+    FastMaskError,
+    Finding,
+    bad_data,
+    log,
+    user_errors,
+)
 from .instances import Instances, Patch, tight_patch, tight_planes, union
-from .rendering import Recipe, Rendering, no_pixels
+from .rendering import Rendering, no_pixels
+from .source import ImageInfo, Inspection, LabelPixels, Origin, Photo, Sample, Source
+from .typing import Array, ArrayLike, Bools, DTypeLike, Floats, Ints, Json, Protocol
 from .wording import did_you_mean, first_few, plural, size_text

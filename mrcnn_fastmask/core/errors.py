@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import contextlib
+import logging
+from typing import Iterator, NamedTuple
+
+log = logging.getLogger("mrcnn_fastmask")
 
 ERROR, WARNING, INFO = SEVERITIES = ("error", "warning", "info")
 
@@ -55,3 +59,15 @@ class DataError(FastMaskError):
 def bad_data(code: str, path: str, cause: str, fix: str) -> DataError:
     """The exception for one fault in one file."""
     return DataError(Finding(ERROR, code, path, cause, fix))
+
+
+@contextlib.contextmanager
+def user_errors(path: str, what: str) -> Iterator[None]:
+    """Turn an exception from the user's code `what` into a `DataError` that names the image."""
+    try:
+        yield
+    except (FastMaskError, MemoryError):
+        raise
+    except Exception as error:
+        cause = f"{what} raised {type(error).__name__}: {error}."
+        raise bad_data("user-code-failed", path, cause, "Mend that code, or the file that it reads.") from error

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Sequence
 import numpy as np
 
 from . import memory
-from .arrays import Array, ArrayLike, Bools, Ints
+from .typing import Array, ArrayLike, Bools, Ints
 
 
 class Patch(NamedTuple):
@@ -123,6 +123,19 @@ class Instances:
     def with_class_ids(self, class_ids: Ints) -> Instances:
         """The same pixels under other ids."""
         return Instances(self.shape, self.boxes, self.crops, self.areas, class_ids, self.labels)
+
+    @property
+    def has_object(self) -> bool:
+        """Whether there is anything to learn from: crowds alone are not enough."""
+        return bool((self.class_ids > 0).any())
+
+    def objects(self) -> Instances:
+        """Those that are not crowds."""
+        return self.select(np.flatnonzero(self.class_ids > 0).tolist())
+
+    def names(self, classes: Sequence[str]) -> list[str]:
+        """The name of each instance's class, given the name of each class id."""
+        return [classes[abs(class_id)] for class_id in self.class_ids.tolist()]
 
     def to_dense(self) -> Bools:
         """A new bool `[H, W, N]` array, in which each `[:, :, i]` is contiguous."""

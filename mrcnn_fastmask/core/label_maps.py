@@ -9,9 +9,9 @@ from __future__ import annotations
 import numpy as np
 
 from . import limits
-from .arrays import Array, ArrayLike, Bools, Ints
 from .errors import bad_data
 from .instances import Instances, Patch
+from .typing import Array, ArrayLike, Bools, Ints
 
 _BAND_PIXELS = 1 << 18  # temporaries of this size stay in the processor's cache
 

@@ -17,7 +17,7 @@ import weakref
 
 import numpy as np
 
-from .arrays import Array, DTypeLike, Ints
+from .typing import Array, DTypeLike, Ints
 
 _ALIGNMENT = 64  # TensorFlow copies what is not aligned like this, and np.empty is not
 _SMALL = 1 << 17  # malloc serves anything smaller from memory that it already has
@@ -45,6 +45,13 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike, zeroed: bool = True) -> A
     if is_dirty and zeroed:
         array.fill(0)
     return array.view(dtype).reshape(shape)
+
+
+def copy_of(array: Array) -> Array:
+    """As `array.copy()`, in a block from `allocate`."""
+    copied = allocate(array.shape, array.dtype, zeroed=False)
+    copied[...] = array
+    return copied
 
 
 def _take_spare(size: int) -> Ints | None:

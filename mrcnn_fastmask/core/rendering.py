@@ -1,8 +1,7 @@
-"""What the cache needs to know of anything that can produce one image's masks."""
+"""`Rendering`: what a reader makes of one image's annotation, and what the cache stores."""
 
 from __future__ import annotations
 
-import abc
 from typing import NamedTuple, Sequence
 
 from .errors import WARNING, Finding
@@ -28,30 +27,3 @@ def no_pixels(which: str) -> Finding:
     """The note for an instance that is annotated and has no pixels."""
     fix = "It is covered by a later shape, lies outside the image or has no area: redraw it or remove it."
     return Finding(WARNING, "empty-instance", "", f"{which} has no pixels, so it is left out.", fix)
-
-
-class Recipe(abc.ABC):
-    """A light, picklable description of how to render one image."""
-
-    __slots__ = ()
-
-    @property
-    @abc.abstractmethod
-    def path(self) -> str:
-        """The file that findings about these masks name."""
-
-    @abc.abstractmethod
-    def inputs(self) -> Sequence[str]:
-        """The files that `fingerprint` covers."""
-
-    @abc.abstractmethod
-    def fingerprint(self) -> bytes:
-        """Bytes that change with anything that the masks depend on, and not with where the files lie."""
-
-    @abc.abstractmethod
-    def render(self) -> Rendering:
-        """Read the inputs."""
-
-    def identity(self) -> object:
-        """The fingerprint, and whatever else decides the classes: for users' code that builds on the result."""
-        return self.fingerprint()

@@ -2,44 +2,36 @@
 
 from __future__ import annotations
 
-import logging
-import os
-import platform
-import shutil
+import contextlib
+import functools
 import sys
-from typing import Callable, Sequence
+from typing import Callable, Iterator, Sequence
 
 import numpy as np
 
-from ..core import Array, ConfigError, Ints, did_you_mean
+from ..core import Array, ConfigError, Ints, did_you_mean, log
 from ..runtime import extras, pool
-from . import BACKENDS
-from .counter import Counter
+from . import BACKENDS, devices
+from .counter import Counter, narrowest
 from .numpy_backend import NumpyCounter
 from .tensorflow_backend import TensorFlowCounter
 from .torch_backend import TorchCounter
 
-_LIBRARIES: dict[str, type[Counter]] = {"tensorflow": TensorFlowCounter, "torch": TorchCounter}
+_LIBRARIES: dict[str, Callable[[int | None], Counter]] = {"tensorflow": TensorFlowCounter, "torch": TorchCounter}
 # The CPU counts some ten billion pixels a second. Loading a library and starting a GPU takes several seconds.
 _REPAYS_A_START, _REPAYS_AN_UPLOAD = 1 << 35, 1 << 26
+_PROBED_BINS = (3, 200, 1000, 70_000)  # each takes another kernel, or another type of pixel
 
-log = logging.getLogger("mrcnn_fastmask")
-_started: dict[str, Counter] = {}
-
-
-def has_gpu_driver() -> bool:
-    """Whether a GPU may be there. Asking a library takes seconds, which is too much where there is none."""
-    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
-        return False
-    if sys.platform == "darwin":
-        return platform.machine() == "arm64"
-    devices = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")
-    return bool(shutil.which("nvidia-smi")) or any(map(os.path.exists, devices))
+_started: dict[tuple[str, int | None], Counter] = {}
 
 
-def isolated(backend: str) -> Counter:
-    """A counter that leaves this process as it is, to be closed after use. `auto` takes a GPU whenever one works."""
-    return _choose(backend, _Remote, list(_LIBRARIES))
+@contextlib.contextmanager
+def isolated(backend: str) -> Iterator[Counter]:
+    """A counter that leaves this process as it is. `auto` takes a GPU whenever one works."""
+    with contextlib.ExitStack() as processes:
+        yield _choose(
+            backend, functools.partial(_Remote, processes), sorted(_LIBRARIES, key=lambda n: n not in sys.modules)
+        )
 
 
 def for_job(backend: str, pixels: int) -> Counter:
@@ -52,72 +44,63 @@ def for_job(backend: str, pixels: int) -> Counter:
 
 def _is_running(name: str) -> bool:
     torch = sys.modules.get("torch")
-    return name in _started or (name == "torch" and torch is not None and torch.cuda.is_initialized())
+    return name in dict(_started.keys()) or (name == "torch" and torch is not None and torch.cuda.is_initialized())
 
 
-def _choose(backend: str, start: Callable[[str], Counter], candidates: Sequence[str]) -> Counter:
+def _choose(backend: str, start: Callable[[str, int | None], Counter], candidates: Sequence[str]) -> Counter:
     if backend not in BACKENDS:
         hint = did_you_mean(str(backend), BACKENDS)
         raise ConfigError(f"Unknown backend {backend!r}.{hint} Use one of: {', '.join(BACKENDS)}.")
     if backend in _LIBRARIES:
-        return start(backend)
-    if backend == "auto" and candidates and has_gpu_driver():
+        return start(backend, devices.chosen_gpu(backend))
+    if backend == "auto" and candidates and devices.has_gpu_driver():
         for name in filter(extras.installed, candidates):
             try:
-                counter = start(name)
+                gpu = devices.chosen_gpu(name)
+                counter = NumpyCounter() if gpu == devices.NO_GPU else start(name, gpu)
+                if counter.is_gpu:
+                    return counter
             except Exception as error:  # a worker that a driver crashes raises loky's own kind
                 log.warning("Not counting with %s: %s", name, error)
-                continue
-            if counter.is_gpu:
-                return counter
-            counter.close()
     return NumpyCounter()
 
 
-def _start(name: str) -> Counter:
-    if name not in _started:
-        counter = _LIBRARIES[name]()
-        try:  # a GPU that is full, or op determinism, which the kernels refuse, shows while there is still a choice
-            counter.count(np.zeros((1, 1), np.uint8), 1)
+def _start(name: str, gpu: int | None) -> Counter:
+    """A GPU that is full, or op determinism, which the kernels refuse, must show while there is still a choice."""
+    if (name, gpu) not in _started:
+        counter = _LIBRARIES[name](gpu)
+        try:
+            for bins in _PROBED_BINS:
+                rows = np.array([[0, 1, 1, bins - 1], [2, 2, 2, 0]], narrowest(bins))
+                if not np.array_equal(counter.count(rows, bins), [np.bincount(row, minlength=bins) for row in rows]):
+                    raise ValueError(f"its counts of {bins:,} labels are wrong")
         except Exception as error:
             raise ConfigError(f'{counter.device} cannot count ({error}). Use backend="numpy".') from error
-        _started[name] = counter
-    return _started[name]
+        _started[name, gpu] = counter
+    return _started[name, gpu]
 
 
 class _Remote(Counter):
-    """A backend in a fresh process.
+    """A backend in a fresh process, which ends with `processes`.
 
     TensorFlow never gives GPU memory back, and once it has run, a forked child that uses it hangs.
     """
 
-    def __init__(self, backend: str) -> None:
-        self._backend = backend
-        self._process = pool.start_processes(1)
-        try:
-            self.device = self._process.submit(_device, backend).result()
-        except BaseException:
-            self.close()
-            raise
+    def __init__(self, processes: contextlib.ExitStack, name: str, gpu: int | None) -> None:
+        # Sums of integers are exact in any order, so they need no determinism.
+        env = {"TF_DETERMINISTIC_OPS": "0", "TF_FORCE_GPU_ALLOW_GROWTH": "true", "TF_CPP_MIN_LOG_LEVEL": "3"}
+        if gpu is not None and (gpu, name) != (devices.NO_GPU, "torch"):
+            env["CUDA_VISIBLE_DEVICES"] = devices.visible_name(gpu)
+        self._name, self._process = name, processes.enter_context(pool.processes(1, env))
+        self.device = self._process.submit(_device, name).result()
 
     def count(self, rows: Array, bins: int) -> Ints:
-        counts: Ints = self._process.submit(_count, self._backend, rows, bins).result()
-        return counts
-
-    def close(self) -> None:
-        self._process.shutdown(kill_workers=True)
+        return self._process.submit(_count, self._name, rows, bins).result()
 
 
-def _start_afresh(backend: str) -> Counter:
-    """Asked on every call, since loky replaces a worker whose memory has grown."""
-    os.environ.pop("TF_DETERMINISTIC_OPS", None)  # sums of integers are exact in any order
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    return _start(backend)
+def _device(name: str) -> str:
+    return _start(name, None).device
 
 
-def _device(backend: str) -> str:
-    return _start_afresh(backend).device
-
-
-def _count(backend: str, rows: Array, bins: int) -> Ints:
-    return _start_afresh(backend).count(rows, bins)
+def _count(name: str, rows: Array, bins: int) -> Ints:
+    return _start(name, None).count(rows, bins)  # asked each time: loky replaces a worker whose memory has grown

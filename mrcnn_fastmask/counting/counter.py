@@ -10,7 +10,7 @@ import numpy as np
 from ..core import Array, Ints
 
 
-def narrowest(bins: int) -> Any:
+def narrowest(bins: int) -> type[np.integer[Any]]:
     """The smallest of the types that backends take, for values below `bins`."""
     return np.uint8 if bins <= 1 << 8 else np.uint16 if bins <= 1 << 16 else np.int32
 
@@ -39,6 +39,3 @@ class Counter(abc.ABC):
 
         Neither F nor P is 0. Values of `bins` or more are left out, so a caller checks the row sums.
         """
-
-    def close(self) -> None:  # noqa: B027
-        """Stop the process that it counts in, if it has one."""

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-import logging
-from typing import Any
+import os
 
 import numpy as np
 
-from ..core import Array, Bools, ConfigError, DataError, Ints, bad_data, limits
+from ..core import Array, ArrayLike, Bools, ConfigError, DataError, Ints, bad_data, limits, log
 from ..runtime import prefetch
 from . import choice
 from .counter import Counter, narrowest
 from .stacks import Chunk, Stack
 
-log = logging.getLogger("mrcnn_fastmask")
 
-
-def count_pixels(frames: Any, num_labels: int | None = None, backend: str = "auto") -> Ints:
+def count_pixels(frames: ArrayLike | os.PathLike[str], num_labels: int | None = None, backend: str = "auto") -> Ints:
     """The pixels of each label in each frame, as int64 `[F, num_labels]`.
 
     Args:

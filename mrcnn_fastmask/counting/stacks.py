@@ -7,8 +7,9 @@ import re
 from typing import Any, Iterator, NamedTuple
 
 import numpy as np
+from PIL import Image
 
-from ..core import Array, bad_data
+from ..core import Array, ArrayLike, bad_data
 from ..formats import arrays, rasters
 from ..io import files, images
 
@@ -23,7 +24,7 @@ class Chunk(NamedTuple):
 class Stack:
     """`[F, H, W]` labels. `path` is empty for an array."""
 
-    def __init__(self, frames: Any) -> None:
+    def __init__(self, frames: ArrayLike | os.PathLike[str]) -> None:
         self.path = os.fspath(frames) if isinstance(frames, (str, os.PathLike)) else ""
         self._array: Any = rasters.wide_tiff(self.path)
         if not self.path:
@@ -75,21 +76,18 @@ class Stack:
             yield from _split(np.stack(pages), self.shape[0] - len(pages), size)
 
 
-def _page_count(image: Any, path: str) -> int:
+def _page_count(image: Image.Image, path: str) -> int:
     rasters.refuse_lossy(image, path)
     pages = int(getattr(image, "n_frames", 1))
-    claimed = re.search(
-        r'(?:^images=|"shape": \[(?=.*"truncated": true))(\d+)',
-        str(getattr(image, "tag_v2", {}).get(270, "")),
-        re.MULTILINE,
-    )
+    description = str(images.tiff_tag(image, 270, ""))
+    claimed = re.search(r'(?m)(?:^images=|"shape": \[(?=.*"truncated": true))(\d+)', description)
     if claimed and int(claimed[1]) > pages:
         cause = f"Only {pages} of its {claimed[1]} frames have a header, as in ImageJ's files above 4 GB."
         raise bad_data("not-labels", path, cause, "Save it as BigTIFF or .npy.")
     return pages
 
 
-def _split(frames: Any, first: int, size: int) -> Iterator[Chunk]:
+def _split(frames: Array, first: int, size: int) -> Iterator[Chunk]:
     count, height, width = frames.shape
     rows = max(1, size // (width * frames.dtype.itemsize))
     step = max(1, rows // height)

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 import csv
-import functools
 import io
 import tempfile
 from typing import IO, Sequence
 
 import numpy as np
 
-from ..core import DataError, Finding, Ints
-from ..runtime import pool, prefetch
+from ..core import DataError, Finding
+from ..runtime import progress
 from .counter import Counter
 from .pixels import count_stack
 from .stacks import Stack
@@ -26,7 +26,9 @@ def pixels_in(paths: Sequence[str]) -> int:
     return 0
 
 
-def write_csv(paths: Sequence[str], num_labels: int | None, counter: Counter, out: IO[str]) -> list[Finding]:
+def write_csv(
+    paths: Sequence[str], num_labels: int | None, counter: Counter, out: IO[str] | codecs.StreamWriter
+) -> list[Finding]:
     """A row for each frame of each good file, and the errors of the others.
 
     The number of columns is known only after the last file, so the counts wait in a temporary file.
@@ -34,17 +36,14 @@ def write_csv(paths: Sequence[str], num_labels: int | None, counter: Counter, ou
     errors: list[Finding] = []
     counted, width = [], num_labels or 0
     # Two files at a time: one is read, or decompressed, while the other is counted.
-    results = prefetch.in_order(functools.partial(_count, num_labels, counter), paths, 2)
+    results = progress.good_results(
+        lambda path: count_stack(Stack(path), num_labels, counter), paths, 2, "Counting", errors
+    )
     with tempfile.TemporaryFile() as spool:
-        with pool.progress_bar("Counting", len(paths), "file") as bar, contextlib.closing(results):
-            for path, result in zip(paths, results):
-                bar.update()
-                if isinstance(result, DataError):
-                    errors += result.findings
-                else:
-                    spool.write(result.tobytes())
-                    counted.append((path, result.shape))
-                    width = max(width, result.shape[1])
+        for path, result in results:
+            spool.write(result.tobytes())
+            counted.append((path, result.shape))
+            width = max(width, result.shape[1])
         spool.seek(0)
         out.write(",".join(["file", "frame", *(f"label_{label}" for label in range(width))]) + "\n")
         for path, (frames, labels) in counted:
@@ -52,13 +51,6 @@ def write_csv(paths: Sequence[str], num_labels: int | None, counter: Counter, ou
             row = _cell(path).replace("%", "%%") + ",%d" * (1 + labels) + ",0" * (width - labels) + "\n"
             out.writelines(row % (frame, *counts) for frame, counts in enumerate(table.tolist()))
     return errors
-
-
-def _count(num_labels: int | None, counter: Counter, path: str) -> Ints | DataError:
-    try:
-        return count_stack(Stack(path), num_labels, counter)
-    except DataError as error:
-        return error
 
 
 def _cell(path: str) -> str:

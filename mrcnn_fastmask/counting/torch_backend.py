@@ -18,20 +18,21 @@ class TorchCounter(Counter):
 
     threads = 4  # one thread cannot fill pinned memory as fast as the bus empties it
 
-    def __init__(self) -> None:
+    def __init__(self, gpu: int | None) -> None:
         self._torch = torch = extras.require("torch", "The torch backend")
         has_metal = hasattr(torch.backends, "mps") and torch.backends.mps.is_available()
-        self._place = "cuda" if torch.cuda.is_available() else "mps" if has_metal else "cpu"
+        self._place = f"cuda:{max(gpu or 0, 0)}" if torch.cuda.is_available() else "mps" if has_metal else "cpu"
         self.device = f"{'CPU' if self._place == 'cpu' else 'GPU'} (torch)"
         self.chunk_bytes = 1 << (24 if self.is_gpu else 21)
 
     def count(self, rows: Array, bins: int) -> Ints:
-        torch, is_cuda = self._torch, self._place == "cuda"
+        torch, is_cuda = self._torch, self._place.startswith("cuda")
         # torch has no arithmetic on uint16, so those bits travel as int16.
         dtype = {1: torch.uint8, 2: torch.int16, 4: torch.int32}[rows.itemsize]
-        staged = torch.empty(rows.shape, dtype=dtype, device="cpu", pin_memory=is_cuda)  # torch recycles these
-        np.copyto(staged.numpy().view(rows.dtype), rows)
-        with torch.cuda.stream(torch.cuda.Stream()) if is_cuda else contextlib.nullcontext():
+        # The stream makes its GPU the current one, which in a new thread is the first whatever the user has chosen.
+        with torch.cuda.stream(torch.cuda.Stream(self._place)) if is_cuda else contextlib.nullcontext():
+            staged = torch.empty(rows.shape, dtype=dtype, device="cpu", pin_memory=is_cuda)  # torch recycles these
+            np.copyto(staged.numpy().view(rows.dtype), rows)
             pixels = staged.to(self._place, non_blocking=is_cuda)
             if bins <= _FEW_LABELS:  # bincount's atomic adds would all queue for the same few cells
                 table = torch.stack([(pixels == value).sum(dim=1, dtype=torch.int32) for value in range(bins)], dim=1)

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import copy
 import os
-from typing import Any, Callable
+from typing import Any
 
 from ..cache.store import Store, choose_folder
-from ..core import Array, ConfigError
-from ..sources.annotated import Provider, UserCode
-from ..sources.user import require_prepared
-from .facade import FastMaskDataset
+from ..core import Array, ArrayLike, ConfigError
+from ..sources.base import MatterportDataset, require_prepared
+from ..sources.usercode import watcher
+from ..sources.usercode.cache import Inputs, UserCode
+from .facade import FastMaskDataset, State
 
 _OWN = ("_fastmask", "_code")
 
 
 def cached(
-    dataset: Any,
-    inputs: Callable[[int], Any] | None = None,
+    dataset: MatterportDataset,
+    inputs: Inputs | None = None,
     cache_dir: str | os.PathLike[str] | None = None,
     version: object = None,
 ) -> FastMaskDataset:
@@ -33,7 +34,7 @@ def cached(
     if inputs is not None and not callable(inputs):
         raise ConfigError("`inputs` must be a function, such as lambda i: [dataset.image_info[i]['mask_path']].")
     how = "pass inputs=, a function from an image id to the files that it reads, to cached()"
-    code = UserCode(dataset, "load_mask", inputs or _no_inputs, inputs is not None, how, version)
+    code = UserCode(dataset, "load_mask", inputs or _no_inputs, "" if inputs else how, version)
     return CachedDataset(code, Store(choose_folder(cache_dir)))
 
 
@@ -43,7 +44,7 @@ def _no_inputs(image_id: int) -> tuple[()]:
 
 def _forwarded(name: str) -> Any:
     """A member that the base class has too, so that `__getattr__` would never be asked for it."""
-    return property(lambda self: getattr(self._code.owner, name))
+    return property(lambda self: getattr(self._code.dataset, name))
 
 
 class CachedDataset(FastMaskDataset):
@@ -64,13 +65,15 @@ class CachedDataset(FastMaskDataset):
 
     def __init__(self, code: UserCode, store: Store) -> None:
         self._code = code
-        self._fastmask = Provider(self, store)
-        self._fastmask.memo()
+        self._fastmask = State(self, store)
+        if isinstance(code.dataset, FastMaskDataset):
+            self._fastmask.take_config(code.dataset._fastmask_state())
+        self._fastmask_masks()
 
     def __copy__(self) -> CachedDataset:
-        return CachedDataset(self._code._replace(owner=copy.copy(self._code.owner)), self._fastmask.store)
+        return CachedDataset(self._code._replace(dataset=copy.copy(self._code.dataset)), self._fastmask_files().store)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         import joblib
 
         inputs = joblib.wrap_non_picklable_objects(self._code.inputs, keep_wrapper=False)  # it is often a lambda
@@ -79,25 +82,24 @@ class CachedDataset(FastMaskDataset):
     def __getattr__(self, name: str) -> Any:
         if name in _OWN or name.startswith("__"):  # asked for by pickle before there is any state
             raise AttributeError(name)
-        return getattr(self._code.owner, name)
+        return getattr(self._code.dataset, name)
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in _OWN or name in ("load_mask", "load_image"):
             super().__setattr__(name, value)
         else:
-            setattr(self._code.owner, name, value)
+            setattr(self._code.dataset, name, value)
 
     def load_image(self, image_id: int) -> Array:
-        with self._provider.running():
-            image: Array = self._code.owner.load_image(image_id)
-        return image
+        with watcher.running(self._code.dataset, image_id, "load_image"):
+            return self._code.dataset.load_image(image_id)
 
-    def render_mask(self, image_id: int) -> Any:
-        with self._provider.running():
-            return self._code.owner.load_mask(image_id)
+    def render_mask(self, image_id: int) -> tuple[ArrayLike, ArrayLike]:
+        with watcher.running(self._code.dataset, image_id, "load_mask"):
+            return self._code.dataset.load_mask(image_id)
 
-    def mask_inputs(self, image_id: int) -> Any:
-        return self._code.inputs(image_id)
+    def mask_inputs(self, image_id: int) -> list[str]:
+        return self._code.declared_paths(image_id)
 
-    def _user_code(self) -> UserCode:
+    def _fastmask_code(self) -> UserCode:
         return self._code

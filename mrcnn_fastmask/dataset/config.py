@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import dataclasses
 import functools
 import os
-from typing import Any, Mapping
+from typing import Iterator, Mapping
 
 from .. import formats
 from ..cache.store import choose_folder
-from ..core import ConfigError, DataError, FastMaskError, did_you_mean, first_few
-from ..formats.keys import PARSERS, SourceKeys, as_number, as_path, parse_keys
+from ..core import ConfigError, DataError, FastMaskError, Json, Origin, Source, did_you_mean, first_few
+from ..formats.keys import PARSERS, Parser, SourceKeys, as_number, as_path, parse_keys
 from ..io import text
-from ..sources.annotated import Origin
-from ..validation.subject import Thresholds
-from . import trainer_block as trainer
+from ..matterport.trainer import Trainer
+from ..sources.user import as_source
+from ..validation.run import Rules
+from ..validation.sizes import Thresholds
+from . import trainer_block
 from .facade import FastMaskDataset
+from .fractions import Part, with_ranges
 
 _FILE_KEYS = ("splits", "validate", "trainer", "cache_dir")
 
@@ -38,26 +40,31 @@ class DataConfig:
         self._check_keys(keys, _FILE_KEYS)
         own = parse_keys({key: keys.pop(key, None) for key in _FILE_KEYS}, self._parsers(), self.path)
         self._thresholds: Thresholds = own.get("validate", Thresholds())
-        self.trainer: dict[str, Any] | None = own.get("trainer")
+        self.trainer: Trainer | None = own.get("trainer")
         self.cache_dir: str | None = own.get("cache_dir")
-        self.splits = self._sources(keys, own.get("splits", {"train": {}}))
-        declared = {source.classes for sources in self.splits.values() for source in sources} - {None}
+        self._parts = list(self._parts_of(keys, own.get("splits", {"train": {}})))
+        self.splits = list(dict.fromkeys(part.split for part in self._parts))
+        declared = {part.keys.classes for part in self._parts} - {None}
         if len(declared) > 1:
             raise self._error("`classes` differs between sources, and so would their ids. Give it once, at the top.")
-        self._classes = next(iter(declared), None)
+        self._classes, self._has_ranges = next(iter(declared), None), False
 
     def load(self, split: str, cache_dir: str | os.PathLike[str] | None = None) -> FastMaskDataset:
         """Register one split."""
         if split not in self.splits:
             hint = did_you_mean(str(split), self.splits)
             raise self._error(
-                f"There is no split {split!r}.{hint} Use {first_few(list(self.splits))}, or add it to `splits`."
+                f"There is no split {split!r}.{hint} Use {first_few(self.splits)}, or add it to `splits`."
             )
         dataset = FastMaskDataset(cache_dir=choose_folder(cache_dir, self.cache_dir))
-        others = functools.partial(self._other_splits, split)
-        dataset._provider.origin = Origin((), (), split, self._thresholds, self.trainer, others)
+        dataset._fastmask_state().rules = Rules(
+            self.trainer, self._thresholds, functools.partial(self._other_splits, split)
+        )
+        dataset._fastmask_files().origin = Origin(split, self.trainer.num_classes if self.trainer else None)
+        self._parts = self._parts if self._has_ranges else list(with_ranges(self._parts))
+        self._has_ranges = True
         classes = self._classes or self._classes_from_tables(split)
-        for source in self.splits[split]:
+        for source in (part.keys for part in self._parts if part.split == split):
             source = dataclasses.replace(source, dataset_classes=classes)
             dataset._add_listing(source, formats.register(source), classes)
         if not dataset.image_info:
@@ -65,21 +72,20 @@ class DataConfig:
         dataset.prepare()
         return dataset
 
-    def _other_splits(self, split: str) -> dict[str, FastMaskDataset]:
+    def _other_splits(self, split: str) -> dict[str, Source]:
         others = {}
         for name in self.splits:
             with contextlib.suppress(FastMaskError):  # validating that split says what is wrong with it
-                others.update({} if name == split else {name: self.load(name)})
+                others.update({} if name == split else {name: as_source(self.load(name))})
         return others
 
     def _classes_from_tables(self, wanted: str) -> tuple[str, ...]:
         """The classes that the category tables of all splits agree on."""
         found: dict[tuple[str, ...], SourceKeys] = {}
-        for split, sources in self.splits.items():
-            for source in sources:
-                # A split that is not on this machine, or is broken, must not hold up the others.
-                with contextlib.suppress(*() if split == wanted else (FastMaskError,)):
-                    found.setdefault(formats.default_classes(source, formats.categories(source)), source)
+        for split, source, _ in self._parts:
+            # A split that is not on this machine, or is broken, must not hold up the others.
+            with contextlib.suppress(*() if split == wanted else (FastMaskError,)):
+                found.setdefault(formats.default_classes(source, formats.categories(source)), source)
         found.pop((), None)
         if len(found) > 1:
             tables = [f"{source.names or source.annotations} has {first_few(names)}" for names, source in found.items()]
@@ -89,7 +95,7 @@ class DataConfig:
     def _error(self, message: str) -> ConfigError:
         return ConfigError(f"{self.path}: {message}")
 
-    def _read(self) -> dict[Any, Any]:
+    def _read(self) -> dict[str, Json]:
         try:
             keys = text.parse_yaml(text.read_text(self.path), self.path)
         except DataError as error:
@@ -101,10 +107,10 @@ class DataConfig:
             raise self._error("A config is a mapping of keys such as `format: label_image`, one a line.")
         return keys
 
-    def _check_keys(self, keys: Mapping[Any, Any], extra: tuple[str, ...] = ()) -> None:
+    def _check_keys(self, keys: Mapping[str, object], extra: tuple[str, ...] = ()) -> None:
         parse_keys(dict.fromkeys(keys), {**PARSERS, **dict.fromkeys(extra, str)}, self.path)
 
-    def _parsers(self) -> dict[str, Any]:
+    def _parsers(self) -> dict[str, Parser]:
         def thresholds(value: object) -> Thresholds:
             if not isinstance(value, dict):
                 raise ValueError("a mapping, such as {min_area: 4}")
@@ -121,40 +127,23 @@ class DataConfig:
         return {
             "splits": splits,
             "validate": thresholds,
-            "trainer": lambda block: trainer.from_block(block, self.path),
+            "trainer": lambda block: trainer_block.from_block(block, self.path),
             "cache_dir": folder,
         }
 
-    def _sources(self, defaults: Mapping[str, Any], splits: Mapping[str, Any]) -> dict[str, list[SourceKeys]]:
-        sources: dict[str, list[SourceKeys]] = collections.defaultdict(list)
-        shares: dict[object, float] = collections.defaultdict(float)
+    def _parts_of(self, defaults: Mapping[str, object], splits: Mapping[str, Json]) -> Iterator[Part]:
         unused = set(defaults)
         for split, entries in splits.items():
             for entry in entries if isinstance(entries, list) and entries else [entries or {}]:
                 if not isinstance(entry, dict):
-                    raise self._error(
-                        f"The split {split!r} must hold keys, such as {{list: {split}.txt}}, or a list of such."
-                    )
+                    example = f"{{list: {split}.txt}}"
+                    raise self._error(f"The split {split!r} must hold keys, such as {example}, or a list of such.")
                 self._check_keys(entry)
                 allowed = formats.keys_of(entry.get("format", defaults.get("format")), self.path)
                 unused -= allowed
                 keys = {**{key: value for key, value in defaults.items() if key in allowed}, **entry}
-                sources[split].append(self._source(keys, shares))
+                number = {"fraction": keys.pop("fraction")} if isinstance(keys.get("fraction"), str) else {}
+                share = parse_keys(number, {"fraction": as_number}, self.path).get("fraction")
+                yield Part(split, formats.describe(keys, self.path, os.path.dirname(self.path)), share)
         if unused:
             raise self._error(f"`{min(unused)}` means nothing to the formats in use. Remove it.")
-        return dict(sources)
-
-    def _source(self, keys: dict[str, Any], shares: dict[object, float]) -> SourceKeys:
-        """Splits that take a fraction of the same images get ranges that follow one another."""
-        base = os.path.dirname(self.path)
-        if isinstance(keys.get("fraction"), str):
-            share = parse_keys({"fraction": keys.pop("fraction")}, {"fraction": as_number}, self.path).get("fraction")
-            whole = formats.describe(keys, self.path, base)
-            pool = (whole.locate(whole.images or whole.annotations or "."), whole.list)
-            if share is not None:
-                low = shares[pool]
-                shares[pool] = round(low + share, 9)
-                if shares[pool] > 1 or not share:
-                    raise self._error(f"The fractions of {pool[0]} must each be above 0, and add up to at most 1.")
-                keys["fraction"] = (low, shares[pool])
-        return formats.describe(keys, self.path, base)

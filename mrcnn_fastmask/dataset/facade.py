@@ -5,27 +5,49 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import os
-from typing import Any, Mapping, Sequence
+from typing import Iterable, Sequence
 
 import numpy as np
 
 from .. import formats
-from ..cache import cluster, lookup
 from ..cache.store import Store, choose_folder
-from ..core import Array, Bools, ConfigError, Instances, Ints, bad_data
+from ..cache.temporary import RunStore
+from ..core import Array, ArrayLike, Bools, ConfigError, Finding, Instances, Ints
 from ..formats.keys import PARSERS, SourceKeys, parse_keys
-from ..formats.record import Listing, Record
+from ..formats.record import Listing
 from ..io import images
-from ..sources import user as access
-from ..sources.annotated import Precached, Provider, UserCode
+from ..matterport.trainer import Trainer
+from ..runtime import locks, pool
+from ..sources.annotated import FileSource
+from ..sources.precache import Precached
 from ..sources.records import record_of
+from ..sources.user import OwnDataset, as_source
+from ..sources.usercode import calls
+from ..sources.usercode.cache import PathLike, UserCode
+from ..sources.usercode.masks import CachedMasks
+from ..validation import run
 from ..validation.report import Report
-from . import inspection
-from .catalog import Catalog
-from .reader import OwnReader
 
 
-class FastMaskDataset(Catalog, access.CompactDataset):
+class State:
+    """All that a dataset holds besides the host's attributes, kept apart from those of users' subclasses."""
+
+    def __init__(self, dataset: FastMaskDataset, store: Store) -> None:
+        self.files = FileSource(dataset, store)
+        self.rules = run.Rules()
+        self.run_store: RunStore | None = None
+        self.cached_masks: CachedMasks | None = None
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "cached_masks": None}  # another process checks the user's code for itself
+
+    def take_config(self, other: State) -> None:
+        """What another dataset knows of the sources and the config that it was loaded from."""
+        self.rules, self.files.origin = other.rules, other.files.origin
+        self.files.registered = list(other.files.registered)
+
+
+class FastMaskDataset(OwnDataset):
     """matterport's `utils.Dataset`, with masks that are rendered once and then served from a disk cache.
 
     Register images with `add_image(..., mask_path=, yaml_path=)` or `add_source`, or override `render_mask`.
@@ -39,12 +61,9 @@ class FastMaskDataset(Catalog, access.CompactDataset):
         ignore: Labels to leave out.
     """
 
-    aliases: Mapping[str, str] = {}
-    ignore: Sequence[str] = ()
-
     def __init__(self, class_map: object = None, *, cache_dir: str | os.PathLike[str] | None = None) -> None:
         super().__init__()
-        self._fastmask = Provider(self, Store(choose_folder(cache_dir)))
+        self._fastmask = State(self, Store(choose_folder(cache_dir)))
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -58,13 +77,13 @@ class FastMaskDataset(Catalog, access.CompactDataset):
     @property
     def cache_dir(self) -> str:
         """The cache folder."""
-        return self._provider.store.folder
+        return self._fastmask_files().store.folder
 
     @cache_dir.setter
     def cache_dir(self, folder: str | os.PathLike[str] | None) -> None:
-        self._provider.store = Store(choose_folder(folder))
+        self._fastmask_files().store, self._fastmask_state().cached_masks = Store(choose_folder(folder)), None
 
-    def add_source(self, **keys: Any) -> None:
+    def add_source(self, **keys: object) -> None:
         """Register classes and images from the keys of a config's source. Paths start at the current folder.
 
         A class that the dataset already has keeps its id. Without `classes`, those are the source's classes.
@@ -81,23 +100,23 @@ class FastMaskDataset(Catalog, access.CompactDataset):
 
     def prepare(self, class_map: object = None) -> None:
         super().prepare()
-        self._provider.memo()  # now, so that workers which are forked later share its folder
+        self._fastmask_masks()  # now, so that workers which are forked later share its folder
 
     def load_image(self, image_id: int) -> Array:
         """`[H, W, 3]`, in the frame of the masks. 8-bit files give uint8; deeper ones keep their values."""
-        pixels: Array = np.require(self._photo(image_id).read(), requirements=("C", "W"))
-        return pixels
+        return np.require(images.read(self._fastmask_files().photo(image_id)), requirements=("C", "W"))
 
     def load_mask(self, image_id: int) -> tuple[Bools, Ints]:
         """New arrays: bool masks `[H, W, N]`, and int32 class ids `[N]`, negative for crowds."""
-        instances = self._provider.instances(image_id)
+        instances = self._fastmask_masks().instances(image_id)
         return instances.to_dense(), instances.class_ids.copy()
 
     def load_instances(self, image_id: int) -> Instances:
         """What `load_mask` gives, without the dense array."""
         if self._overrides("load_mask"):
-            return access.from_users(self, image_id, self.load_mask).instances
-        return self._provider.instances(image_id)
+            with locks.user_code():
+                return calls.masks_in_order(self, image_id, "load_mask").instances
+        return self._fastmask_masks().instances(image_id)
 
     def precache(self, n_jobs: int = -1, *, dask: str | None = None) -> Precached:
         """Render what is missing or stale, on `n_jobs` processes (-1: every core).
@@ -108,10 +127,10 @@ class FastMaskDataset(Catalog, access.CompactDataset):
             dask: The address of a Dask scheduler whose workers see the same data and cache folder, to render there.
                 Inside `joblib.parallel_backend("dask")`, that cluster is used.
         """
-        with contextlib.nullcontext() if dask is None else cluster.connected(dask):
-            return self._provider.precache(n_jobs)
+        with contextlib.nullcontext() if dask is None else pool.cluster_at(dask):
+            return self._fastmask_masks().precache(n_jobs)
 
-    def validate(self, config: Any = None, backend: str = "auto", *, sizes_only: bool = False) -> Report:
+    def validate(self, config: object = None, backend: str = "auto", *, sizes_only: bool = False) -> Report:
         """Check every image and instance, and count their pixels on a GPU if there is one.
 
         Args:
@@ -120,56 +139,65 @@ class FastMaskDataset(Catalog, access.CompactDataset):
             backend: "auto", "numpy", "tensorflow" or "torch". The last two run in a process of their own.
             sizes_only: Check only that masks load and have sound sizes, which decodes no photo.
         """
-        return inspection.validate(self._provider, config, backend, -1, sizes_only)
+        return self._fastmask_validate(config, backend, -1, sizes_only)
 
     def class_of(self, label: str) -> str | None:
         """Hook: the class name for a label, or None to leave it out. docs/config.md has the default rule."""
-        return self._provider.classifier.default_class_of(label)
+        return self._fastmask_files().classifier.default_class_of(label)
 
-    def render_mask(self, image_id: int) -> tuple[Array, Array]:
+    def render_mask(self, image_id: int) -> tuple[ArrayLike, ArrayLike]:
         """Hook: slow code of your own that returns `(masks, class_ids)`. Its result is cached."""
-        record = self._provider.record(image_id)
-        instances, _ = self._provider.classified(image_id, record, lookup.fetch(record, self._provider.store))
+        instances = self._fastmask_files().instances(image_id)
         return instances.to_dense(), instances.class_ids.copy()
 
-    def mask_inputs(self, image_id: int) -> Sequence[str | os.PathLike[str]]:
+    def mask_inputs(self, image_id: int) -> PathLike | Iterable[PathLike] | None:
         """Hook: the files and folders that `render_mask` reads. Without it, results last for one run."""
         record = record_of(self.image_info[image_id])
         return [] if record is None else list(filter(os.path.exists, record.inputs()))
 
-    @property
-    def _provider(self) -> Provider:
-        provider = vars(self).get("_fastmask")
-        if provider is None:
+    def _fastmask_state(self) -> State:
+        state: State | None = vars(self).get("_fastmask")
+        if state is None:
             raise ConfigError(f"{type(self).__name__}.__init__ must call super().__init__() first.")
-        if provider.dataset is not self:  # after copy.copy
-            self._fastmask = provider.for_copy(self)
+        if state.files.dataset is not self:  # after copy.copy
+            self._fastmask = State(self, state.files.store)
+            self._fastmask.take_config(state)
         return self._fastmask
 
     def _overrides(self, method: str) -> bool:
         return getattr(getattr(self, method), "__func__", None) is not getattr(FastMaskDataset, method)
 
-    def _user_code(self) -> UserCode | None:
+    def _fastmask_files(self) -> FileSource:
+        return self._fastmask_state().files
+
+    def _fastmask_code(self) -> UserCode:
+        how = (
+            "" if self._overrides("mask_inputs") else "override mask_inputs(image_id) to return the files that it reads"
+        )
+        return UserCode(self, "render_mask", self.mask_inputs, how)
+
+    def _fastmask_masks(self) -> FileSource | CachedMasks:
+        state = self._fastmask_state()
         if not self._overrides("render_mask"):
-            return None
-        how = "override mask_inputs(image_id) to return the files that it reads"
-        return UserCode(self, "render_mask", self.mask_inputs, self._overrides("mask_inputs"), how)
+            return state.files
+        with locks.user_code():
+            if state.cached_masks is None:
+                code = self._fastmask_code()
+                if code.how_to_declare and not (state.run_store and os.path.isdir(state.run_store.folder)):
+                    state.run_store = code.run_store()
+                store = state.run_store if code.how_to_declare else None
+                state.cached_masks = CachedMasks(code, store or state.files.store)
+            return state.cached_masks
 
-    def _reader(self, thread_safe: bool) -> access.Reader:
-        return OwnReader(self._provider, thread_safe)
+    def _fastmask_validate(self, config: object, backend: str, n_jobs: int, sizes_only: bool) -> Report:
+        def unused_annotations() -> list[Finding]:
+            return [
+                finding for keys, _ in self._fastmask_files().registered for finding in formats.unused_annotations(keys)
+            ]
 
-    def _photo(self, image_id: int) -> images.Photo:
-        """Where the photo is, and the frame that its masks are in."""
-        info = self.image_info[image_id]
-        if not info["path"]:
-            cause, fix = "The image has no path.", "Give one to add_image, or override load_image."
-            raise bad_data("missing-file", access.name_of(self, image_id), cause, fix)
-        # A user's own code has always been given the frame that the host reads, which is the stored one.
-        is_users = self._overrides("render_mask") and not isinstance(info.get("annotation"), Record)
-        record = None if is_users else record_of(info)
-        if record is not None:
-            return self._provider.current(record).photo()
-        return images.Photo(os.path.abspath(info["path"]), upright=False)
+        rules = self._fastmask_state().rules._replace(unused_annotations=unused_annotations)
+        rules = rules if config is None else rules._replace(trainer=Trainer.of(config, fill_in=True))
+        return run.validate(as_source(self), rules, backend, n_jobs, sizes_only)
 
     def _add_listing(self, source: SourceKeys, listing: Listing, classes: Sequence[str]) -> None:
         if not classes:
@@ -177,10 +205,9 @@ class FastMaskDataset(Catalog, access.CompactDataset):
         name = source.source or source.format
         # A category table's own ids are kept as the source's, for map_source_class_id and COCO's evaluation.
         self._share_classes(name, classes, {class_name: key for key, class_name in listing.categories.items()})
-        self._provider.classifier.table(name, next(iter(listing.records), None))  # a wrong alias is an error now
-        origin = self._provider.origin
-        self._provider.origin = origin._replace(
-            sources=(*origin.sources, source), findings=(*origin.findings, *listing.findings)
-        )
+        self._fastmask_files().classifier.table(
+            name, next(iter(listing.records), None)
+        )  # a wrong alias is an error now
+        self._fastmask_files().registered.append((source, list(listing.findings)))
         for record in listing.records:
             self.add_image(name, record.id, record.image, annotation=record)

@@ -6,10 +6,12 @@ import dataclasses
 import importlib
 import os
 import re
-from typing import Any, Mapping
+from types import ModuleType
+from typing import Any, Mapping, cast
 
 from ..core import WARNING, ConfigError, Finding, did_you_mean
 from ..core.labels import IGNORE_LABEL, fold
+from ..io import files
 from .discovery import STEM, find_files
 from .keys import SourceKeys, is_unset, parse_source
 from .record import Listing
@@ -21,7 +23,7 @@ _COMMON_KEYS = (
 )
 
 
-def _module(name: object, origin: str) -> Any:
+def _module(name: object, origin: str) -> ModuleType:
     if name not in NAMES:
         found = "`format` is missing." if is_unset(name) else f"Unknown format {name!r}."
         raise ConfigError(f"{origin}: {found}{did_you_mean(str(name), NAMES)} Use one of: {', '.join(NAMES)}.")
@@ -45,8 +47,9 @@ def describe(keys: Mapping[str, Any], origin: str, base: str = ".") -> SourceKey
 
 def register(source: SourceKeys) -> Listing:
     """Find the source's images and annotations."""
-    listing: Listing = _module(source.format, source.origin).register(source)
-    return listing
+    module, path = _module(source.format, source.origin), source.locate(source.annotations or ".")
+    table = [path] if os.path.isfile(path) else []  # a file of many images may be saved while it is read
+    return files.unchanged_during(lambda: cast(Listing, module.register(source)), bytes, path, lambda: table)[1]
 
 
 def categories(source: SourceKeys) -> Mapping[Any, str]:

@@ -83,7 +83,7 @@ def opened(path: str) -> Iterator[StoredArray]:
 def _read_header(stream: IO[bytes]) -> StoredArray:
     npy: Any = np.lib.format
     read = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
-    with locks.of(StoredArray):  # it uses the ast module, which some Pythons cannot run on two threads
+    with locks.named("npy header"):  # it uses the ast module, which some Pythons cannot run on two threads
         shape, is_fortran, dtype = read(stream)
     return StoredArray(shape, is_fortran, dtype, stream)
 

@@ -13,11 +13,10 @@ from typing import Any, NamedTuple
 
 from ..core import ERROR, Finding, Patch, first_few, limits, size_text
 from ..io import text
-from ..runtime.extras import version_of
 from . import runs, tables
 from .drawn import Annotation, Malformed, Part, Shape, label_text, parsing, points, stated_size
 from .keys import SourceKeys
-from .record import Listing
+from .record import Listing, version_of
 
 KEYS = ("boxes_as_masks",)
 

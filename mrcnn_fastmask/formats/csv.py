@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import collections
-import csv
+import contextlib
 import functools
-import io
 import itertools
 import operator
 import re
-from typing import Any, Iterator, Sequence
+from typing import Iterator, Sequence
 
 import numpy as np
 
-from ..core import Patch, bad_data, first_few, limits
+from ..core import DataError, Patch, bad_data, first_few, limits
 from ..core.labels import fold
 from ..io import text
 from . import runs, shapes, tables
@@ -41,40 +40,27 @@ def register(source: SourceKeys) -> Listing:
     return Listing([CsvImage(source, image, path, digest, tables.pack(rows)) for image, rows in pairs], findings)
 
 
-def reader(content: str, delimiter: str) -> Any:
-    """A `csv.reader` that takes the long cells of run lengths."""
-    csv.field_size_limit(max(csv.field_size_limit(), limits.TEXT_BYTES))
-    return csv.reader(io.StringIO(content, newline=None), delimiter=delimiter, skipinitialspace=True, strict=True)
-
-
 def _rows(path: str, encoding: str | None, headers: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
     """The line number and the wanted cells of each row below the one that has these headers."""
     rows, header, positions = _below_header(text.read_text(path, encoding, limits.TABLE_BYTES), headers, path)
-    try:
-        for row in rows:
-            cells = [cell.strip() for cell in row]
-            if any(cells[len(header) :]):
-                raise csv.Error(f"it has {len(cells)} cells, and the header has {len(header)}")
-            if any(cells) and list(map(fold, cells)) != header:  # files that were joined repeat their header
-                yield rows.line_num, [cells[position] if position < len(cells) else "" for position in positions]
-    except csv.Error as error:
-        fix = "Put quotes around a cell that holds the delimiter, and close each quote."
-        raise bad_data("bad-annotation", path, f"Line {rows.line_num} cannot be read: {error}.", fix) from error
+    for line, cells in rows:
+        if any(cells[len(header) :]):
+            raise text.bad_row(path, line, f"it has {len(cells)} cells, and the header has {len(header)}")
+        if any(cells) and list(map(fold, cells)) != header:  # files that were joined repeat their header
+            yield line, [cells[position] if position < len(cells) else "" for position in positions]
 
 
-def _below_header(content: str, headers: Sequence[str], path: str) -> tuple[Any, list[str], list[int]]:
+def _below_header(content: str, headers: Sequence[str], path: str) -> tuple[text.Rows, list[str], list[int]]:
     """The wanted headers tell both the delimiter and how many lines of title there are."""
     wanted, nearest = list(map(fold, headers)), [""]
     for delimiter in DELIMITERS:
-        rows = reader(content, delimiter)
-        try:
-            for row in itertools.islice(rows, _HEADER_WITHIN):
-                header = list(map(fold, row))
+        rows = text.csv_rows(content, delimiter, path)
+        with contextlib.suppress(DataError):
+            for _, cells in itertools.islice(rows, _HEADER_WITHIN):
+                header = list(map(fold, cells))
                 if all(header.count(name) == 1 for name in wanted):
                     return rows, header, [header.index(name) for name in wanted]
                 nearest = max(nearest, header, key=lambda cells: (len(set(cells) & set(wanted)), len(cells)))
-        except csv.Error:
-            continue
     lacking = [name for name in headers if nearest.count(fold(name)) != 1]
     cause = f"Its header must have {first_few(lacking)} once, and has {first_few(nearest, 12)}."
     raise bad_data("missing-column", path, cause, "Correct `columns`, or the header.")

@@ -15,10 +15,11 @@ from typing import Any, Callable, Iterable, Mapping, NamedTuple, Tuple, Union
 
 from PIL import ImageColor
 
-from ..core import ConfigError, did_you_mean
+from ..core import ConfigError, Json, did_you_mean
 
 Colour = Tuple[int, int, int]
 PixelKey = Union[int, Colour]
+Parser = Callable[[Json], object]  # it raises a ValueError that says what the value must be
 
 
 class Columns(NamedTuple):
@@ -98,7 +99,7 @@ def as_path(value: object) -> str:
     return str(os.fspath(value)).strip().replace("\\", "/")
 
 
-def as_number(value: Any) -> float:
+def as_number(value: Json) -> float:
     """A finite number, not negative."""
     try:
         if 0 <= float(value) < float("inf"):
@@ -108,7 +109,7 @@ def as_number(value: Any) -> float:
     raise ValueError("a number that is not negative, such as 0.5")
 
 
-def _names(value: Any) -> tuple[str, ...]:
+def _names(value: Json) -> tuple[str, ...]:
     if isinstance(value, Mapping):
         raise ValueError("a list of names, such as [cat, dog]")
     if isinstance(value, str) and "," in value:
@@ -163,7 +164,7 @@ def _fraction(value: object) -> tuple[float, float]:
     raise ValueError("a range, such as (0, 0.9) for training and (0.9, 1) for validation, so that none overlap")
 
 
-def _range(value: Any) -> tuple[float, float]:
+def _range(value: Json) -> tuple[float, float]:
     with contextlib.suppress(TypeError, ValueError):
         low, high = map(float, () if isinstance(value, str) else value)
         if 0 < high - low < float("inf"):
@@ -195,7 +196,7 @@ def _names_key(value: object) -> str | dict[PixelKey, str]:
     return table
 
 
-def _columns(value: Any) -> Columns:
+def _columns(value: Json) -> Columns:
     keys = set(value) - {"class"} if isinstance(value, Mapping) else None
     if keys in ({"image", "box"}, {"image", "rle"}):
         shape = _names(value["box"]) if "box" in value else (as_text(value["rle"]),)
@@ -206,7 +207,7 @@ def _columns(value: Any) -> Columns:
     raise ValueError("the headers of image, class, and either rle or box: [xmin, ymin, xmax, ymax]")
 
 
-PARSERS: dict[str, Callable[[Any], object]] = {
+PARSERS: dict[str, Parser] = {
     "format": as_text,
     "source": as_text,
     "root": as_path,
@@ -235,7 +236,7 @@ def is_unset(value: object) -> bool:
     return value is None or (isinstance(value, str) and value in ("", "~", "null"))
 
 
-def parse_keys(keys: Mapping[Any, Any], parsers: Mapping[str, Callable[[Any], Any]], origin: str) -> dict[str, Any]:
+def parse_keys(keys: Mapping[str, object], parsers: Mapping[str, Parser], origin: str) -> dict[str, Any]:
     """The keys that are set, each through its parser. An unknown key is an error."""
     parsed = {}
     for key, value in keys.items():
@@ -250,7 +251,7 @@ def parse_keys(keys: Mapping[Any, Any], parsers: Mapping[str, Callable[[Any], An
     return parsed
 
 
-def parse_source(keys: Mapping[str, Any], origin: str, base: str = ".") -> SourceKeys:
+def parse_source(keys: Mapping[str, object], origin: str, base: str = ".") -> SourceKeys:
     """The source that `keys` describe. A relative `root` starts at the folder `base`."""
     parsed = parse_keys(keys, PARSERS, origin)
     parsed["root"] = os.path.abspath(os.path.join(base, os.path.expanduser(parsed.get("root", "."))))

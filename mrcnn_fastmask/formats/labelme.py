@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import base64
 import collections
-import functools
+import dataclasses
 import os
 import re
 from typing import Any, NamedTuple, Sequence
 
-from ..core import INFO, WARNING, DataError, Finding, bad_data
+from ..core import INFO, WARNING, DataError, Finding, Photo, bad_data
 from ..io import files, images, text
-from ..runtime.extras import version_of
 from . import discovery, tables
 from .drawn import Annotation, Shape, ShapeRecord, label_text, parsing, stated_size
 from .keys import SourceKeys
 from .labelme_shapes import Canvas
-from .record import Listing
+from .record import Listing, version_of
 
 KEYS = ()
 
@@ -145,9 +144,14 @@ class LabelmeFile(ShapeRecord):
         return None if self._summary().embeds_image else self.header()  # else the file's digest covers it
 
     def header(self) -> images.Header:
-        if not self._summary().embeds_image:
-            return images.header(self.image)
-        return _embedded_header(self.annotation, self.source.encoding)
+        path, extract = self._image_file()
+        return images.header(path, extract) if extract else images.header(path)
+
+    def _image_file(self) -> tuple[str, _Embedded | None]:
+        is_embedded = self._summary().embeds_image
+        return (
+            (self.annotation, _Embedded(self.annotation, self.source.encoding)) if is_embedded else (self.image, None)
+        )
 
     def stated_shape(self) -> tuple[int, int] | None:
         return self._summary().stated
@@ -155,13 +159,9 @@ class LabelmeFile(ShapeRecord):
     def usual_frame(self) -> str:
         return self._summary().usual_frame
 
-    def photo(self) -> images.Photo:
-        if not self._summary().embeds_image:
-            return super().photo()
-        upright = self.is_upright(self.header(), self.stated_shape())
-        return images.Photo(
-            self.annotation, upright, functools.partial(_embedded, self.annotation, self.source.encoding)
-        )
+    def photo(self) -> Photo:
+        path, extract = self._image_file()
+        return Photo(path, self.is_upright(self.header(), self.stated_shape()), extract) if extract else super().photo()
 
     def read(self) -> Annotation:
         stated, canvas = self.stated_shape(), Canvas(self.annotation)
@@ -180,13 +180,14 @@ class LabelmeFile(ShapeRecord):
         return Annotation(found, stated, list(notes.values()))
 
 
-def _embedded(path: str, encoding: str | None) -> bytes:
-    document = _document(path, encoding)
-    with parsing(path, "imageData: "):
-        return base64.b64decode(document["imageData"].rpartition(",")[2])  # web tools write a data: URL
+@dataclasses.dataclass(frozen=True)
+class _Embedded:
+    """A function that gives a file's imageData. Two for one file are equal, so its header is read once."""
 
+    path: str
+    encoding: str | None
 
-@files.cached_until_changed
-def _embedded_header(path: str, encoding: str | None) -> images.Header:
-    with images.opened(path, _embedded(path, encoding)) as image:
-        return images.header_of(image)
+    def __call__(self) -> bytes:
+        document = _document(self.path, self.encoding)
+        with parsing(self.path, "imageData: "):
+            return base64.b64decode(document["imageData"].rpartition(",")[2])  # web tools write a data: URL

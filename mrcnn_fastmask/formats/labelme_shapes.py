@@ -63,7 +63,7 @@ class Canvas:
         return tight_patch(pixels.view(bool), y1, x1)
 
     def _paste(self, encoded: str, outline: Floats, shape_hw: tuple[int, int]) -> Patch | None:
-        with images.opened(self._path, base64.b64decode(encoded)) as image:
+        with images.opened(self._path, functools.partial(base64.b64decode, encoded)) as image:
             pixels = images.pixels_of(image if len(image.getbands()) == 1 else image.convert("L")) != 0
         x, y = outline[0].round().astype(int).tolist()
         visible = pixels[max(-y, 0) : max(shape_hw[0] - y, 0), max(-x, 0) : max(shape_hw[1] - x, 0)]

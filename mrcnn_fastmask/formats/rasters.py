@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
-from ..core import Array, DataError, Ints, Patch, bad_data, limits
+from ..core import Array, ArrayLike, DataError, Ints, Patch, bad_data, limits
 from ..core.label_maps import LabelMap, whole_numbers
 from ..io import files, images
 from . import arrays
@@ -34,7 +35,7 @@ class Raster(NamedTuple):
         return Raster(grey * GREY, is_colour=True, is_one_bit=self.is_one_bit)
 
 
-def pack(colours: Any) -> Ints:
+def pack(colours: ArrayLike) -> Ints:
     """`[..., 3]` channels as 0xRRGGBB."""
     channels = np.asarray(colours)
     packed = channels[..., 0].astype(np.uint32)
@@ -61,7 +62,7 @@ def labelme_index(colour: int) -> int | None:
     return index if index < 256 else None
 
 
-def is_lossy(image: Any, path: str) -> bool:
+def is_lossy(image: Image.Image, path: str) -> bool:
     """Whether an opened image was saved in a way that changes pixel values."""
     if image.format == "WEBP":
         with open(path, "rb") as file:
@@ -129,7 +130,7 @@ def read_labels(path: str) -> Raster:
         return decode(image, path)
 
 
-def refuse_lossy(image: Any, path: str) -> None:
+def refuse_lossy(image: Image.Image, path: str) -> None:
     """For images in which every value matters."""
     if is_lossy(image, path):
         raise bad_data(
@@ -140,14 +141,15 @@ def refuse_lossy(image: Any, path: str) -> None:
         )
 
 
-def decode(image: Any, path: str) -> Raster:
+def decode(image: Image.Image, path: str) -> Raster:
     """The labels in an opened image of one page."""
-    if getattr(image, "n_frames", 1) > 1:
-        raise _unusable(path, f"It has {image.n_frames} pages, so it is a volume or a series", "each page")
+    pages = getattr(image, "n_frames", 1)
+    if pages > 1:
+        raise _unusable(path, f"It has {pages} pages, so it is a volume or a series", "each page")
     return decode_page(image, path)
 
 
-def decode_page(image: Any, path: str) -> Raster:
+def decode_page(image: Image.Image, path: str) -> Raster:
     """The labels in an opened image's current page. Colours that are all grey are read as values."""
     if images.has_deep_colour(image):
         raise _unusable(path, "It has 16-bit colour channels", "the labels")
@@ -159,7 +161,7 @@ def decode_page(image: Any, path: str) -> Raster:
         return Raster(pixels, palette=pack(entries))
     if len(image.getbands()) == 1:
         pixels = images.pixels_of(image)
-        if image.format == "TIFF" and image.mode in ("1", "L") and image.tag_v2.get(_PHOTOMETRIC) == 0:
+        if image.format == "TIFF" and image.mode in ("1", "L") and images.tiff_tag(image, _PHOTOMETRIC, 1) == 0:
             pixels = ~pixels  # "0 is white", as tifffile saves bools: Pillow has inverted the values
         return Raster(whole_numbers(pixels, path), is_one_bit=image.mode == "1")
     channels = images.pixels_of(image if image.mode in ("RGB", "RGBA") else image.convert("RGBA"))

@@ -2,14 +2,26 @@
 
 from __future__ import annotations
 
+import abc
+import functools
+import importlib
 from typing import Any, ClassVar, Mapping, NamedTuple, Sequence
 
-from ..core import Array, Finding, Recipe, bad_data, size_text
+from ..core import Array, Finding, Photo, Rendering, bad_data, size_text
 from ..io import files, images
 from .keys import SourceKeys
 
 
-class Record(Recipe):
+@functools.lru_cache(maxsize=None)
+def version_of(module: str) -> str:
+    """What tells one release of a rasterizer from another, for cache keys."""
+    library = importlib.import_module(module)
+    if module == "pycocotools":  # it does not say, so its compiled code speaks for it
+        return files.digest(str(importlib.import_module("pycocotools._mask").__file__)).hex()
+    return str(library.__version__)
+
+
+class Record(abc.ABC):
     """One image and where its annotation is. Making one opens no pixels."""
 
     __slots__ = ("annotation", "image", "source")
@@ -25,6 +37,7 @@ class Record(Recipe):
 
     @property
     def path(self) -> str:
+        """The file that findings about these masks name."""
         return self.annotation
 
     @property
@@ -42,7 +55,12 @@ class Record(Recipe):
         """The file in which the labels were typed."""
         return self.annotation
 
+    @abc.abstractmethod
+    def render(self) -> Rendering:
+        """Read the inputs."""
+
     def inputs(self) -> Sequence[str]:
+        """The files that `fingerprint` covers."""
         return (self.annotation,)
 
     def settings(self) -> object:
@@ -54,12 +72,17 @@ class Record(Recipe):
         return self.render().instances.labels
 
     def fingerprint(self) -> bytes:
-        described = (self.RENDERER, self.described_photo(), self.source.orientation, self.settings())
-        return b"".join([ascii(described).encode(), *map(files.digest, self.inputs())])
+        """Bytes that change with anything that the masks depend on, and not with where the files lie."""
+        return self._fingerprint(self.described_photo())
 
     def identity(self) -> object:
+        """All that decides the masks and their classes but the photo, for a user's code that builds on them."""
         table = None if self.table_digest is None else files.digest(self.annotation)
-        return self.fingerprint(), table, self.source.aliases, self.source.ignore
+        return self._fingerprint(None), table, self.source.aliases, self.source.ignore
+
+    def _fingerprint(self, photo: object) -> bytes:
+        described = (self.RENDERER, photo, self.source.orientation, self.settings())
+        return b"".join([ascii(described).encode(), *map(files.digest, self.inputs())])
 
     def described_photo(self) -> object:
         """What the fingerprint holds of the photo."""
@@ -89,10 +112,10 @@ class Record(Recipe):
         """The frame that the tool works in, for when nothing else decides."""
         return "upright"
 
-    def photo(self) -> images.Photo:
+    def photo(self) -> Photo:
         """The photo in the frame of the masks. The annotation is opened only if the photo is rotated."""
         header = images.header(self.image)
-        return images.Photo(self.image, header.orientation == 1 or self.is_upright(header, self.stated_shape()))
+        return Photo(self.image, header.orientation == 1 or self.is_upright(header, self.stated_shape()))
 
     def frame(self, stated: tuple[int, int] | None, path: str | None = None) -> tuple[int, int]:
         """The masks' `(height, width)`. A stated size that is not the photo's is blamed on `path` or the annotation."""

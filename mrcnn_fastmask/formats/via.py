@@ -8,11 +8,10 @@ from typing import Any, Iterable
 from ..core import did_you_mean, first_few
 from ..core.labels import fold, without_number
 from ..io import text
-from ..runtime.extras import version_of
 from . import shapes, tables
 from .drawn import Annotation, Malformed, Shape, label_text, parsing, points
 from .keys import SourceKeys
-from .record import Listing
+from .record import Listing, version_of
 
 KEYS = ("class_attribute",)
 CLASS_WORDS = frozenset("class classes label name names category type object kind".split())

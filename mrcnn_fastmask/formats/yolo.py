@@ -9,11 +9,10 @@ import numpy as np
 
 from ..core import bad_data, first_few, limits
 from ..io import files, text
-from ..runtime.extras import version_of
 from . import discovery, runs
 from .drawn import Annotation, Malformed, Shape, ShapeRecord, parsing, points
 from .keys import SourceKeys
-from .record import Listing
+from .record import Listing, version_of
 
 KEYS = ("names", "boxes_as_masks")
 _PAST_THE_EDGE = 1  # in image sizes; further out, the numbers are pixels

@@ -6,9 +6,12 @@ import contextlib
 import functools
 import hashlib
 import os
+import re
+import shutil
 import stat
+import tempfile
 import time
-from typing import IO, Any, Callable, Iterator, Tuple, TypeVar
+from typing import IO, Callable, Iterator, Sequence, Tuple, TypeVar
 
 from ..core import DataError, bad_data, limits
 
@@ -16,6 +19,8 @@ T = TypeVar("T")
 Signature = Tuple[int, int, int, int]
 
 _SECOND = 1_000_000_000
+_QUIET_SECONDS = 1.0  # a file that was written this recently may be half of what is being saved
+_PATIENCE_SECONDS = 5.0  # for a file that cannot be read, and has stopped changing
 _STRAY_NAMES = frozenset({"thumbs.db", "desktop.ini", "__macosx", "__pycache__"})
 
 
@@ -60,16 +65,64 @@ def is_settled(stamp: Signature) -> bool:
     return all(abs(now - at) > (_SECOND // 10 if at % _SECOND else 3 * _SECOND) for at in stamp[:2])
 
 
+def _once_saved(path: str) -> Signature:
+    """Wait for a file that is being saved: half a CSV or YOLO file reads well, and lacks objects."""
+    for _ in range(600):
+        stamp = signature(path)
+        if all(abs(time.time_ns() - at) >= _QUIET_SECONDS * _SECOND for at in stamp[:2]):
+            return stamp
+        time.sleep(0.1)
+    raise _unstable(path)
+
+
+def _unstable(path: str) -> DataError:
+    fix = "Wait until they are saved, and do not declare as an input a file that rendering writes."
+    return bad_data("unstable-file", path, "The files behind it changed each time they were read.", fix)
+
+
+def unchanged_during(
+    read: Callable[[], T], fingerprint: Callable[[], bytes], path: str, inputs: Callable[[], Sequence[str]] = tuple
+) -> tuple[bytes, T]:
+    """A fingerprint and a result that belong together. An error names `path`.
+
+    A file that is saved between hashing and reading would put a new result under the old fingerprint, to be served
+    when the edit is undone. So the `inputs` are looked at again afterwards.
+    """
+    for _ in range(3):
+        before = fingerprint(), list(map(signature, inputs()))
+        result = read()
+        if (fingerprint(), list(map(signature, inputs()))) == before:
+            return before[0], result
+    raise _unstable(path)
+
+
+def patiently(read: Callable[[], T]) -> T:
+    """`read()`, for files that were good before. If it fails, they are taken to be in the middle of being saved."""
+    stamps, deadline = None, 0.0
+    while True:
+        try:
+            return read()
+        except DataError as error:
+            now = [signature(finding.path) for finding in error.findings if os.path.isfile(finding.path)]
+            if now != stamps:
+                stamps, deadline = now, time.monotonic() + _PATIENCE_SECONDS
+            if time.monotonic() >= deadline:
+                raise
+        time.sleep(0.25)
+
+
 def cached_until_changed(read: Callable[..., T]) -> Callable[..., T]:
     """Decorate `read(path, *options)`, so that it costs one stat while the file is unchanged."""
-    results: dict[str, tuple[Signature, tuple[Any, ...], T]] = {}
+    results: dict[str, tuple[Signature, tuple[object, ...], T]] = {}
 
     @functools.wraps(read)
-    def lookup(path: str, *options: Any) -> T:
+    def lookup(path: str, *options: object) -> T:
         stamp = signature(path)
         known = results.get(path)
         if known is not None and known[0] == stamp and known[1] == options:
             return known[2]
+        if known is not None and known[0] != stamp and not os.path.isdir(path):
+            stamp = _once_saved(path)
         settled = is_settled(stamp)  # asked before the read, which may outlast the tick
         result = read(path, *options)
         if settled:
@@ -106,6 +159,24 @@ def replacing(path: str) -> Iterator[IO[bytes]]:
         raise
 
 
+@contextlib.contextmanager
+def saving(path: str) -> Iterator[IO[bytes]]:
+    """Write a file that the user named, once all of it is there. A link stays a link, a pipe a pipe, and a mode."""
+    target = os.path.realpath(path)
+    is_plain = os.path.isfile(target) and os.stat(target).st_nlink == 1 and os.access(target, os.W_OK)
+    if (is_plain and not re.match(r"/(dev/(std|fd/)|proc/)", os.path.abspath(path))) or not os.path.exists(path):
+        with replacing(target) as file:
+            if is_plain:
+                shutil.copymode(target, file.name)
+            yield file
+    else:
+        with tempfile.TemporaryFile() as spool:
+            yield spool
+            spool.seek(0)
+            with open(path, "wb") as file:
+                shutil.copyfileobj(spool, file)
+
+
 def is_stray(name: str) -> bool:
     """Whether a file or folder is one that systems and editors leave among data, such as `.DS_Store`."""
     return name.startswith(".") or name.lower() in _STRAY_NAMES
@@ -129,11 +200,6 @@ def files_under(path: str) -> Iterator[str]:
             yield from files_under(os.path.join(path, name))
     else:
         yield path
-
-
-def as_list(paths: Any) -> list[Any]:
-    """What a user's function gave as its inputs: None, one path, or several."""
-    return [paths] if isinstance(paths, (str, os.PathLike)) else list(() if paths is None else paths)
 
 
 def stem_of(path: str) -> str:

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
+import functools
 import io
-import threading
-from typing import Any, Callable, ContextManager, Iterator, NamedTuple
+from typing import IO, Callable, Iterator, NamedTuple, TypeVar, cast
 
 import numpy as np
+import PIL
 from PIL import Image
+from PIL.ImageFile import ImageFile
 
-from ..core import Array, bad_data, limits, memory
+from ..core import Array, Photo, bad_data, limits, memory
 from ..runtime import extras
 from . import files
+
+T = TypeVar("T")
 
 EXTENSIONS = frozenset(".bmp .gif .jfif .jp2 .jpe .jpeg .jpg .pgm .png .ppm .tif .tiff .webp".split())
 
@@ -28,7 +33,9 @@ _TURNS = {
     7: (True, -1, -1),
     8: (True, -1, 1),
 }
-_pillow_limit_lock = threading.RLock()
+# These close a compressed TIFF's descriptor twice, and the second time it may be another thread's file.
+_CLOSES_TIFFS_TWICE = PIL.__version__.startswith("9.")
+_is_exempt = contextvars.ContextVar("is_exempt", default=False)
 
 
 class Header(NamedTuple):
@@ -44,35 +51,42 @@ class Header(NamedTuple):
 
 
 @contextlib.contextmanager
-def opened(path: str, data: bytes | None = None) -> Iterator[Image.Image]:
-    """Open an image file, or one that is embedded in it as `data`. What goes wrong inside is blamed on the file."""
+def opened(path: str, extract: Callable[[], bytes] | None = None) -> Iterator[ImageFile]:
+    """Open an image file, or the one that `extract` gets out of it. What goes wrong inside names the file."""
     with files.reading(path), contextlib.ExitStack() as stack:
-        file = stack.enter_context(open(path, "rb")) if data is None else io.BytesIO(data)
+        file: IO[bytes] = io.BytesIO(extract()) if extract else stack.enter_context(open(path, "rb"))
         try:
             image = Image.open(file)
         except (Image.DecompressionBombError, Image.DecompressionBombWarning):
-            stack.enter_context(_without_pillows_limit())
+            stack.callback(_is_exempt.reset, _exemption().set(True))
             image = Image.open(file)
         limits.check(image.width * image.height, limits.PIXELS, "pixels", path)
+        if _CLOSES_TIFFS_TWICE and image.format == "TIFF" and image.info.get("compression") != "raw":
+            image = Image.open(io.BytesIO(encoded(image)))
         yield image
 
 
-@contextlib.contextmanager
-def _without_pillows_limit() -> Iterator[None]:
-    """Pillow's limit is below real aerial images, and can only be lifted for the whole process."""
-    with _pillow_limit_lock:
-        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
-        try:
-            yield
-        finally:
-            Image.MAX_IMAGE_PIXELS = limit
+@functools.lru_cache(maxsize=None)
+def _exemption() -> contextvars.ContextVar[bool]:
+    """Pillow's limit is below real aerial images, and is one setting for the process, which other code relies on.
+
+    So the setting stays, and its check learns to pass over the calls that are made inside `opened`.
+    """
+    check = Image._decompression_bomb_check
+    vars(Image)["_decompression_bomb_check"] = lambda *args, **options: _is_exempt.get() or check(*args, **options)
+    return _is_exempt
 
 
-def header_of(image: Any) -> Header:
+def tiff_tag(image: Image.Image, tag: int, default: T) -> T:
+    """The value of one of a TIFF's tags. Other images have none."""
+    return cast(T, getattr(image, "tag_v2", {}).get(tag, default))
+
+
+def header_of(image: ImageFile) -> Header:
     """The header of an image that Pillow has opened and not yet decoded."""
     height, width, orientation = image.height, image.width, 1
     if image.format == "TIFF":  # Pillow's idea of a turned TIFF's size depends on its version
-        height, width, orientation = (image.tag_v2.get(tag, 1) for tag in (_HEIGHT, _WIDTH, _ORIENTATION))
+        height, width, orientation = (tiff_tag(image, tag, 1) for tag in (_HEIGHT, _WIDTH, _ORIENTATION))
     elif image.info.get("exif"):  # not getexif(), which decodes a whole PNG
         exif = Image.Exif()
         with contextlib.suppress(Exception):  # viewers ignore broken EXIF too
@@ -82,51 +96,46 @@ def header_of(image: Any) -> Header:
 
 
 @files.cached_until_changed
-def header(path: str) -> Header:
-    """The header of an image file."""
-    with opened(path) as image:
+def header(path: str, extract: Callable[[], bytes] | None = None) -> Header:
+    """The header of an image file, or of the one that `extract` gets out of it."""
+    with opened(path, extract) as image:
         return header_of(image)
 
 
-def has_deep_colour(image: Any) -> bool:
+def has_deep_colour(image: Image.Image) -> bool:
     """Whether the channels have more than 8 bits, of which Pillow would keep only the high byte."""
     if len(image.getbands()) == 1:
         return False
     if image.format == "TIFF":
-        return bool(np.max(image.tag_v2.get(_BITS, 8)) > 8)
-    arguments = image.tile[0][3] if image.tile else ""
-    if image.format == "PPM":
+        return bool(np.max(tiff_tag(image, _BITS, 8)) > 8)
+    arguments = image.tile[0][3] if isinstance(image, ImageFile) and image.tile else ""
+    if image.format == "PPM" and isinstance(arguments, tuple):
         return isinstance(arguments[-1], int) and arguments[-1] > 255
     return image.format == "PNG" and ";16" in str(arguments)
 
 
-class Photo(NamedTuple):
-    """Where an image's pixels are, and which frame is wanted. `extract` gets them out of a file of another kind."""
-
-    path: str
-    upright: bool
-    extract: Callable[[], bytes] | None = None
-
-    def opened(self) -> ContextManager[Image.Image]:
-        """The image, not yet decoded."""
-        return opened(self.path, self.extract() if self.extract else None)
-
-    def check(self) -> None:
-        """Raise what `read` would. A JPEG is decoded at an eighth of its size, which still reads all of it."""
-        with self.opened() as image:
-            if image.draft(None, (1, 1)) is None:
-                decode(image, self.path, self.upright)
-            else:
-                image.load()
-
-    def read(self) -> Array:
-        """`[H, W, 3]`, possibly read-only. 8-bit files give uint8; deeper ones keep their values."""
-        with self.opened() as image:
-            return decode(image, self.path, self.upright)
+def check(photo: Photo) -> None:
+    """Raise what `read` would. A JPEG is decoded at an eighth of its size, which still reads all of it."""
+    with opened(photo.path, photo.extract) as image:
+        if image.draft(None, (1, 1)) is None:
+            decode(image, photo.path, photo.upright)
+        else:
+            image.load()
 
 
-def decode(image: Image.Image, path: str, upright: bool) -> Array:
-    """`Photo.read` for an image that is already open."""
+def read(photo: Photo) -> Array:
+    """`[H, W, 3]`, possibly read-only. 8-bit files give uint8; deeper ones keep their values."""
+    with opened(photo.path, photo.extract) as image:
+        return decode(image, photo.path, photo.upright)
+
+
+def shape_of(photo: Photo) -> tuple[int, int]:
+    """The `(height, width)` that `read` gives, without decoding."""
+    return (header(photo.path, photo.extract) if photo.extract else header(photo.path)).shape(photo.upright)
+
+
+def decode(image: ImageFile, path: str, upright: bool) -> Array:
+    """`read` for an image that is already open."""
     if image.format == "TIFF" and getattr(image, "n_frames", 1) > 1 and not _is_pyramid(image):
         raise bad_data(
             "multi-page",
@@ -149,11 +158,11 @@ def decode(image: Image.Image, path: str, upright: bool) -> Array:
     return pixels
 
 
-def encoded(image: Any) -> bytes:
+def encoded(image: ImageFile) -> bytes:
     """The bytes of an image that is open and not yet decoded."""
+    assert image.fp is not None
     image.fp.seek(0)
-    data: bytes = image.fp.read()
-    return data
+    return image.fp.read()
 
 
 def _is_pyramid(image: Image.Image) -> bool:
@@ -165,7 +174,7 @@ def _is_pyramid(image: Image.Image) -> bool:
     return smaller
 
 
-def _decode_jpeg(image: Any) -> Array:
+def _decode_jpeg(image: ImageFile) -> Array:
     """The same pixels as Pillow's, without its two copies and their page faults, which cost as much as decoding."""
     import simplejpeg
 
@@ -195,7 +204,7 @@ def _decode_with_pillow(image: Image.Image) -> Array:
     return pixels_of(image)
 
 
-def _decode_deep_colour(image: Any, path: str) -> Array:
+def _decode_deep_colour(image: ImageFile, path: str) -> Array:
     # OpenCV turns a TIFF whatever it is told, and scikit-image's reader lacks LZW, so each takes what it can.
     if image.format == "TIFF" and (header_of(image).orientation != 1 or image.info.get("compression") != "tiff_lzw"):
         import skimage.io

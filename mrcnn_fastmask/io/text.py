@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import json
-from typing import Any, Callable
+import re
+from typing import Callable, Iterator, List, Tuple
 
 import yaml
 
-from ..core import bad_data, limits
+from ..core import DataError, Json, bad_data, limits
 from . import files
+
+Rows = Iterator[Tuple[int, List[str]]]
 
 
 def read_text(path: str, encoding: str | None = None, limit: int = limits.TEXT_BYTES) -> str:
@@ -34,7 +37,37 @@ def lines_of(text: str) -> list[str]:
     return [line for line in map(str.strip, text.splitlines()) if line]
 
 
-def read_json(path: str, encoding: str | None, object_hook: Callable[[dict[str, Any]], Any] | None = None) -> Any:
+def csv_rows(content: str, delimiter: str, path: str) -> Rows:
+    """The number of each row's last line, and its cells without outer spaces.
+
+    Not the csv module: it refuses a cell as long as a large mask's run lengths, unless a limit is raised for the
+    whole process.
+    """
+    cell = re.compile(rf' *(?:"([^"]*(?:""[^"]*)*)"|(?![ "])([^{delimiter}\n]*))([{delimiter}\n]|\Z)')
+    content, start, line = content.replace("\r\n", "\n").replace("\r", "\n"), 0, 0
+    while start < len(content):
+        end, line = content.find("\n", start) % (len(content) + 1), line + 1
+        cells = content[start:end].split(delimiter)
+        if content.find('"', start, end) >= 0:
+            cells, end, is_last = [], start - 1, False
+            while not is_last:
+                match = cell.match(content, end + 1)
+                if match is None:
+                    raise bad_row(path, line, "a quote is not closed, or text follows it")
+                cells.append(match[2] if match[1] is None else match[1].replace('""', '"'))
+                end, is_last = match.start(3), match[3] != delimiter
+            line += content.count("\n", start, end)
+        yield line, [text.strip() for text in cells]
+        start = end + 1
+
+
+def bad_row(path: str, line: int, reason: str) -> DataError:
+    """The error for a line of a CSV file."""
+    fix = "Put quotes around a cell that holds the delimiter, and close each quote."
+    return bad_data("bad-annotation", path, f"Line {line} cannot be read: {reason}.", fix)
+
+
+def read_json(path: str, encoding: str | None, object_hook: Callable[[Json], Json] | None = None) -> Json:
     """The document in a JSON file."""
     content = read_text(path, encoding, limits.TABLE_BYTES)
     try:
@@ -45,9 +78,9 @@ def read_json(path: str, encoding: str | None, object_hook: Callable[[dict[str, 
 
 
 class _TextLoader(getattr(yaml, "CBaseLoader", yaml.BaseLoader)):  # type: ignore[misc]
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[object, Json]:
         """As PyYAML's, but a repeated key is an error and a list, such as a colour, may be a key."""
-        mapping: dict[Any, Any] = {}
+        mapping: dict[object, Json] = {}
         for key_node, value_node in node.value:
             key = self.construct_object(key_node, deep=True)
             if isinstance(key, list) and all(isinstance(part, str) for part in key):
@@ -76,7 +109,7 @@ def _check_size(text: str, path: str) -> None:
         limits.check(total, limits.YAML_VALUES, "values", path)
 
 
-def parse_yaml(text: str, path: str) -> Any:
+def parse_yaml(text: str, path: str) -> Json:
     """Nested lists and dicts of strings."""
     try:
         _check_size(text, path)

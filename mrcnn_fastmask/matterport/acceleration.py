@@ -5,14 +5,26 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
-from typing import Any, Callable, Iterator, TypeVar
+from typing import Any, Callable, Generator, Iterable, TypeVar
 
-from ..core import ConfigError, did_you_mean
+from ..core import ConfigError, Protocol, bad_data, did_you_mean, first_few
+from ..sources.base import MatterportDataset
+from ..sources.order import check_options
+from ..sources.user import as_source
 from . import host_batch, host_check, hosts
-from .batches import Batches, check_options
+from .batches import Batch, Batches
 from .hosts import Factory, Request, replaced
 
-Model = TypeVar("Model")
+
+class MaskRCNN(Protocol):
+    """What is needed of the host's model class."""
+
+    keras_model: object
+
+    def train(self, *args: Any, **kwargs: Any) -> object: ...
+
+
+Model = TypeVar("Model", bound=MaskRCNN)
 
 _OPTIONS = ("seed", "workers", "shard", "balance", "cache_images", "cache_bytes", "thread_safe")
 _TRAINING_SAMPLES, _VALIDATION_SAMPLES = 5, 2  # compared with the host's
@@ -36,7 +48,7 @@ def accelerate(model: Model, **options: Any) -> Model:
     hosts.factories_of(model)
     if getattr(model, "mode", "training") != "training":
         raise ConfigError('The model was not built with mode="training", so it has nothing to accelerate.')
-    train = model.train  # type: ignore[attr-defined]
+    train: Callable[..., object] = model.train
     vars(model)["train"] = _Train(model, train._train if isinstance(train, _Train) else train, options)
     return model
 
@@ -48,7 +60,7 @@ class _Stream:
         self.batches = batches
         self.position = position
 
-    def handed_over(self) -> Iterator[Any]:
+    def handed_over(self) -> Generator[Batch, None, None]:
         """Those that were only computed ahead do not count."""
         with contextlib.closing(self.batches.from_index(self.position)) as batches:
             for batch in batches:
@@ -61,16 +73,16 @@ class _Feed:
 
     def __init__(self, stream: _Stream) -> None:
         super().__init__()
-        self._length = len(stream.batches)
-        self._batches: Any = stream.handed_over()
+        self.dataset, self._length = stream.batches.dataset, len(stream.batches)
+        self._batches = stream.handed_over()
 
     def __len__(self) -> int:
         return self._length
 
-    def __getitem__(self, index: int) -> Any:
+    def __getitem__(self, index: int) -> Batch:
         return next(self._batches)
 
-    def __next__(self) -> Any:
+    def __next__(self) -> Batch:
         return next(self._batches)
 
     def close(self) -> None:
@@ -80,19 +92,22 @@ class _Feed:
 class _Train:
     """Stands in for one model's `train`."""
 
-    def __init__(self, model: Any, train: Callable[..., Any], options: dict[str, Any]) -> None:
+    def __init__(self, model: MaskRCNN, train: Callable[..., object], options: dict[str, Any]) -> None:
         functools.update_wrapper(self, train)
         self._model, self._train, self._options = model, train, options
         self._streams: dict[tuple[int, bool], _Stream] = {}
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> object:
         given = inspect.signature(self._train).bind(*args, **kwargs).arguments
         feeds: list[_Feed] = []
         with contextlib.ExitStack() as stack:
 
-            def make_feed(factory: Factory, *args: Any, **kwargs: Any) -> _Feed:
+            def make_feed(factory: Factory, *args: object, **kwargs: object) -> _Feed:
+                request = factory.read(args, kwargs)
+                if feeds:
+                    _require_same_classes(feeds[0].dataset, request.dataset)
                 # The TF2 forks take no_augmentation_sources in train() and forget to pass it on.
-                stream = self._stream(factory.read(args, kwargs), not feeds, given.get("no_augmentation_sources"))
+                stream = self._stream(request, not feeds, given.get("no_augmentation_sources"))
                 feeds.append(type("Feed", (_Feed, factory.sequence_class()), {})(stream))
                 stack.callback(feeds[-1].close)
                 return feeds[-1]
@@ -108,7 +123,7 @@ class _Train:
                     stack.enter_context(replaced(vars(keras_model), name, fit))
             return self._train(*args, **kwargs)
 
-    def _stream(self, request: Request, is_training: bool, plain_sources: Any) -> _Stream:
+    def _stream(self, request: Request, is_training: bool, plain_sources: Iterable[str] | None) -> _Stream:
         config, arguments = request.config, request.arguments
         if "batch_size" in arguments:
             config = host_batch.with_attributes(config, BATCH_SIZE=arguments["batch_size"])
@@ -136,12 +151,19 @@ class _Train:
         return self._streams[key]
 
 
-def _without_queue(fit: Callable[..., Any], on_start: Callable[[], None]) -> Callable[..., Any]:
+def _require_same_classes(train: MatterportDataset, val: MatterportDataset) -> None:
+    first, second = (list(as_source(dataset).classes[1:]) for dataset in (train, val))
+    if first != second:
+        cause = f"The classes are {first_few(first, 20)} for training, and {first_few(second, 20)} for validation."
+        raise bad_data("classes-differ", "", cause, "List the same classes, in the same order, for both.")
+
+
+def _without_queue(fit: Callable[..., object], on_start: Callable[[], None]) -> Callable[..., object]:
     """Keras's queue would reorder the batches, compute a hundred for nothing, and copy them between processes."""
     parameters = inspect.signature(fit).parameters
 
     @functools.wraps(fit)
-    def in_this_thread(*args: Any, **kwargs: Any) -> Any:
+    def in_this_thread(*args: object, **kwargs: object) -> object:
         data = args[0] if args else kwargs.get("generator", kwargs.get("x"))
         if not isinstance(data, _Feed):
             raise ConfigError(

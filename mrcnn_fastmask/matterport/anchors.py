@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, Sequence
 
 import numpy as np
 
-from ..core import Array, Floats, Ints
-from .trainer import Settings
+from ..core import Array, ArrayLike, Floats, Ints
 
 _SLACK = 1e-9  # far above float64's rounding, so that a window never loses an anchor to it
 
@@ -33,15 +32,18 @@ def iou(a: Array, b: Array) -> Floats:
 
 
 class Anchors:
-    """One grid for each level, ratio and scale. Anchors are numbered by level, row, column, ratio and scale."""
+    """One grid for each level, ratio and scale. Anchors are numbered by level, row, column, ratio and scale.
 
-    def __init__(self, settings: Settings) -> None:
-        grids, first = [], 0
-        for scales, shape, stride in settings.levels:
-            roots = np.sqrt(np.array(settings.anchor_ratios, float))
+    Args:
+        levels: For each level of the pyramid, its scales, its `(rows, columns)` and its stride.
+    """
+
+    def __init__(self, levels: Sequence[tuple[ArrayLike, Sequence[int], int]], ratios: ArrayLike, every: int) -> None:
+        grids, first, roots = [], 0, np.sqrt(np.array(ratios, float))
+        for scales, shape, stride in levels:
             sizes = [(scale / root, scale * root) for root in roots for scale in np.ravel(scales)]
-            rows, columns = (-(-length // settings.anchor_stride) for length in shape)
-            step = stride * settings.anchor_stride
+            rows, columns = (-(-int(length) // every) for length in shape)
+            step = stride * every
             grids += [(*size, step, rows, columns, first + k, len(sizes)) for k, size in enumerate(sizes)]
             first += rows * columns * len(sizes)
         table = np.array(grids).T
@@ -50,7 +52,7 @@ class Anchors:
         self._step = table[2]
         self._cells = table[3:5].astype(np.intp)  # [2, G]: rows and columns
         self._first, self._per_cell = table[5:].astype(np.intp)
-        self._level_grids = np.cumsum([0, *(len(roots) * np.size(scales) for scales, _, _ in settings.levels[:-1])])
+        self._level_grids = np.cumsum([0, *(len(roots) * np.size(scales) for scales, _, _ in levels[:-1])])
 
     def boxes(self, numbers: Array) -> Floats:
         """`[4, N]`: y1, x1, y2 and x2 of these anchors."""
@@ -76,14 +78,19 @@ class Anchors:
         return most, areas, (peak / (areas - peak)).max(axis=1)
 
     def near(self, boxes: Floats, threshold: float) -> Matches:
-        """For `[4, N]` boxes: at least every anchor with an IoU of `threshold`, and each box's best anchors."""
+        """For `[4, N]` boxes: at least every anchor with an IoU of `threshold`, and each box's best anchors.
+
+        A box that no anchor meets is left out. For the host all anchors tie as its best, and none is background.
+        """
         (most, areas, best), last = self._peaks(boxes), self._cells[:, None] - 1
+        if not best.all():
+            boxes, most, areas, best = boxes[:, best > 0], most[:, best > 0], areas[best > 0], best[best > 0]
         wanted, peak = np.minimum(best, threshold)[:, None] * (1 - _SLACK), most[0] * most[1]
         least_overlap = wanted * areas / (1 + wanted)
         box, grid = (peak >= least_overlap).nonzero()
         # Even with the most overlap along one axis, the other needs this much, which bounds the centre.
         need = least_overlap[box, grid] / np.maximum(most[::-1, box, grid], _SLACK)
-        reach = np.where(need > 0, self._size[:, grid] / 2 - need, np.inf)  # no overlap at all: every anchor ties
+        reach = self._size[:, grid] / 2 - need
         start = np.ceil((boxes[:2, box] - reach) / self._step[grid]).clip(0, last[:, 0, grid]).astype(np.intp)
         stop = np.floor((boxes[2:, box] + reach) / self._step[grid]).clip(0, last[:, 0, grid]).astype(np.intp)
         rows, columns = np.maximum(stop - start + 1, 1)

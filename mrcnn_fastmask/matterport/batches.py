@@ -4,32 +4,40 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import functools
 import itertools
-import logging
 import operator
 import os
-from typing import TYPE_CHECKING, Any, Generator, Iterable
+from typing import Callable, Generator, Iterable, List, NamedTuple, Tuple
 
 import numpy as np
 
-from ..core import Array, ConfigError, DataError, DTypeLike, bad_data, did_you_mean
+from ..core import Array, ConfigError, DataError, DTypeLike, ImageInfo, bad_data, did_you_mean, log, user_errors
+from ..io import files
 from ..runtime import prefetch
-from ..sources import user as access
-from ..sources.image_cache import ScaledImages
-from ..sources.order import Order, repeat_factors
-from ..transforms.augment import Augmentation
-from . import sample as samples
-from .inputs import BatchBuilder
-from .sample import Sample
-from .trainer import read_settings
+from ..sources import gate
+from ..sources.base import MatterportDataset, require_prepared
+from ..sources.image_cache import ScaledSample, ScaledSamples
+from ..sources.order import Order, check_options, repeat_factors
+from ..sources.user import as_source
+from ..transforms import augment
+from ..transforms.resize import Placed
+from . import inputs
+from .trainer import Trainer
 from .usable import find_usable
 
-if TYPE_CHECKING:
-    Batch = tuple[list[Array], list[Any]]
+Batch = Tuple[List[Array], List[Array]]
 
 _DEFAULT_WORKERS = 4
 
-log = logging.getLogger("mrcnn_fastmask")
+
+class _Loaded(NamedTuple):
+    """A sample before its augmentation, and the generator of all its draws."""
+
+    image_id: int
+    info: ImageInfo
+    sample: Placed
+    rng: np.random.Generator
 
 
 class Batches:
@@ -57,10 +65,10 @@ class Batches:
 
     def __init__(
         self,
-        dataset: Any,
-        config: Any,
+        dataset: MatterportDataset,
+        config: object,
         shuffle: bool = True,
-        augmentation: Any = None,
+        augmentation: augment.Function | None = None,
         seed: int | None = None,
         shard: tuple[int, int] = (0, 1),
         cache_images: bool | str = False,
@@ -72,20 +80,16 @@ class Batches:
         thread_safe: bool = False,
     ) -> None:
         check_options(seed, shard, workers, balance)
-        access.require_prepared(dataset)
-        self._settings = read_settings(config)
-        errors = list(access.setup_errors(dataset, config))
-        if errors:
-            raise DataError(*errors)
-        self.dataset = dataset
+        require_prepared(dataset)
+        self.dataset, self._source = dataset, as_source(dataset, thread_safe)
+        self._trainer = trainer = Trainer.of(config)
+        gate.raise_errors(gate.setup_findings(self._source, trainer.num_classes, trainer.name))
         self._given_seed = seed
         self.workers = self.default_workers() if workers is None else workers
-        self._augmentation = Augmentation(augmentation, self._settings.channels) if augmentation else None
+        self._augmentation = augment.Augmentation(augmentation, trainer.channels, thread_safe) if augmentation else None
         self._plain_sources = _known_sources(no_augmentation_sources, dataset)
-        self._reader = access.reader_of(dataset, thread_safe)
-        self._images = ScaledImages(self._reader, self._settings, cache_images, cache_bytes)
-        self._assembler = BatchBuilder(self._settings)
-        self._usable = find_usable(self._reader, self._settings)
+        self._samples = ScaledSamples(self._source, trainer.resize, cache_images, cache_bytes)
+        self._usable = find_usable(self._source, self._samples.instances, trainer)
         self._repeats = repeat_factors(self._usable.classes, None if balance is True else float(balance))
         self._shuffle = shuffle
         self._warned: set[int] = set()
@@ -111,7 +115,7 @@ class Batches:
 
     def layout(self) -> list[tuple[tuple[int | None, ...], DTypeLike]]:
         """The shape and dtype of each of the seven inputs. A side that varies from image to image is None."""
-        return self._assembler.layout(self._usable.shape or (None, None))
+        return inputs.layout(self._trainer, self._usable.shape or (None, None))
 
     @property
     def image_ids(self) -> list[int]:
@@ -120,87 +124,85 @@ class Batches:
 
     def __len__(self) -> int:
         """The batches that a shard needs to cover a pass."""
-        return -(-self._order.pass_length // (self._settings.batch_size * self.shard[1]))
+        return -(-self._order.pass_length // (self._trainer.batch_size * self.shard[1]))
 
     def __getitem__(self, index: int) -> Batch:
         if operator.index(index) < 0:
             raise IndexError("Batches have no end to count back from.")
-        inputs = None
-        for slot in range(self._settings.batch_size):
-            position = (int(index) * self._settings.batch_size + slot) * self.shard[1] + self.shard[0]
-            rng = np.random.default_rng([self.seed, 1, position])
-            sample = self._sample_at(position, rng)
-            inputs = inputs or self._assembler.allocate(sample.plan.shape)
-            active = self.dataset.source_class_ids[self.dataset.image_info[sample.image_id]["source"]]
-            self._assembler.write(inputs, slot, sample, active, rng)
-        return list(inputs or ()), []
+        return self._assembled(self._loaded(int(index)))
 
     def __iter__(self) -> Generator[Batch, None, None]:
         return self.from_index(0)
 
     def from_index(self, start: int) -> Generator[Batch, None, None]:
         """`batches[start]`, `batches[start + 1]` and so on, computed ahead. Closing it stops the threads."""
-        return _in_process(os.getpid(), prefetch.in_order(self.__getitem__, itertools.count(start), self.workers))
+        return _in_process(os.getpid(), prefetch.in_order(self._ahead, itertools.count(start), self.workers))
 
-    def _sample_at(self, position: int, rng: np.random.Generator) -> Sample:
+    def _ahead(self, index: int) -> Callable[[], Batch]:
+        """Do as much of a batch as another thread may, and give the function that does the rest."""
+        if self._augmentation is not None and not self._augmentation.may_run_in_background:
+            return functools.partial(self._assembled, list(self._loaded(index)))
+        batch = self[index]
+        return lambda: batch
+
+    def _loaded(self, index: int) -> Iterable[_Loaded]:
+        slots = range(index * self._trainer.batch_size, (index + 1) * self._trainer.batch_size)
+        return (self._load(slot * self.shard[1] + self.shard[0]) for slot in slots)
+
+    def _load(self, position: int) -> _Loaded:
+        rng = np.random.default_rng([self.seed, 1, position])
         for later in range(2 * self._order.pass_length):
             image_id = self._order.image_at(position + later)
-            sample = self._load(image_id, rng)
-            if sample is not None:
-                return self._augment(sample, rng)
+            info, scaled = self._source.info(image_id), files.patiently(functools.partial(self._scaled, image_id))
+            if scaled is not None:
+                inputs.check_channels(self._trainer, *scaled, info.name)
+                sample = self._trainer.resize.place(*scaled, lambda most: int(rng.integers(most + 1)))
+                if sample is not None:
+                    return _Loaded(image_id, info, sample, rng)
             self._warn_once(image_id, "has no instance any more, so the next image takes its place")
         raise bad_data("no-usable-image", "", "No image has an instance any more.", "Restore the annotations.")
 
-    def _load(self, image_id: int, rng: np.random.Generator) -> Sample | None:
-        # In the host's order, and in one turn: some datasets make the masks as they make the image.
-        with self._reader.one_turn(), self._images.running():
-            image = self._images.load(image_id)
-            instances = self._reader.instances(image_id, after_image=not self._images.is_cached)
-        access.check_sizes(self.dataset, image_id, image.original_shape, instances.shape)
-        return samples.place(image_id, image, instances, self._settings, lambda most: int(rng.integers(most + 1)))
+    def _scaled(self, image_id: int) -> ScaledSample | None:
+        try:
+            return self._samples[image_id]
+        except DataError as error:
+            if error.findings[0].code == "no-mask-source":  # its last row has been deleted from a table
+                return None
+            raise
 
-    def _augment(self, sample: Sample, rng: np.random.Generator) -> Sample:
-        if self._augmentation is None or self.dataset.image_info[sample.image_id]["source"] in self._plain_sources:
-            return sample
-        with access.blamed(self.dataset, sample.image_id, "The augmentation"):
-            result = samples.augmented(sample, self._augmentation, rng)
+    def _assembled(self, samples: Iterable[_Loaded]) -> Batch:
+        builder = None
+        for slot, loaded in enumerate(samples):
+            builder = builder or inputs.BatchBuilder(self._trainer, loaded.sample.placement.shape)
+            builder.write(slot, self._augmented(loaded), loaded.image_id, loaded.info, loaded.rng)
+        return list(builder.inputs if builder else ()), []
+
+    def _augmented(self, loaded: _Loaded) -> Placed:
+        if self._augmentation is None or loaded.info.source in self._plain_sources:
+            return loaded.sample
+        with user_errors(loaded.info.name, "The augmentation"):
+            result = self._augmentation.keeping_an_object(loaded.sample.padded, loaded.rng)
         if result is None:
-            self._warn_once(
-                sample.image_id,
-                f"lost every object in {samples.AUGMENTATION_DRAWS} draws of the augmentation, so it is used as it is",
-            )
-        return result or sample
+            what = f"lost every object in {augment.DRAWS} draws of the augmentation, so it is used as it is"
+            self._warn_once(loaded.image_id, what)
+            return loaded.sample
+        return loaded.sample._replace(image=result.image, instances=result.instances)
 
     def _warn_once(self, image_id: int, what: str) -> None:
         if image_id not in self._warned:
             self._warned.add(image_id)
-            log.warning("%s %s.", access.name_of(self.dataset, image_id), what)
+            log.warning("%s %s.", self._source.info(image_id).name, what)
 
 
-def _in_process(pid: int, batches: Generator[Batch, None, None]) -> Generator[Batch, None, None]:
+def _in_process(pid: int, batches: Generator[Callable[[], Batch], None, None]) -> Generator[Batch, None, None]:
     """Forked copies of an iterator would all give the same batches, or wait for threads that they do not have."""
     with contextlib.closing(batches):
         while os.getpid() == pid:
-            yield next(batches)
+            yield next(batches)()
     raise ConfigError("iter(batches) has threads of its own. Pass workers=0 and use_multiprocessing=False to Keras.")
 
 
-def check_options(seed: Any = None, shard: Any = (0, 1), workers: Any = None, balance: Any = False) -> None:
-    """Refuse options that make no sense, by name."""
-
-    def is_count(value: object) -> bool:
-        return isinstance(value, (int, np.integer)) and int(value) >= 0
-
-    for name, value in (("seed", seed), ("workers", workers)):
-        if value is not None and not is_count(value):
-            raise ConfigError(f"`{name}` is {value!r}. Give a whole number from 0, or None.")
-    if not (np.shape(shard) == (2,) and all(map(is_count, shard)) and shard[0] < shard[1]):
-        raise ConfigError(f"`shard` is {shard!r}. Give (index, count), with the index from 0 to count - 1.")
-    if not (isinstance(balance, (int, float)) and 0 <= balance <= 1):
-        raise ConfigError(f"`balance` is {balance!r}. Give True, or a share of the images from 0 to 1.")
-
-
-def _known_sources(names: Iterable[str] | None, dataset: Any) -> frozenset[str]:
+def _known_sources(names: Iterable[str] | None, dataset: MatterportDataset) -> frozenset[str]:
     chosen = frozenset([names] if isinstance(names, str) else names or ())
     for name in sorted(chosen.difference(dataset.source_class_ids)):
         hint = did_you_mean(name, dataset.source_class_ids)

@@ -5,13 +5,15 @@ from __future__ import annotations
 import contextlib
 import copy
 import random
-from typing import Any, Callable
+from typing import Callable
 
 import numpy as np
 
-from ..core import Array, ConfigError
-from ..transforms.augmenters import seeded_globals
+from ..core import Array, Bools, ConfigError, Ints, Sample
+from ..runtime import generators
+from ..sources.base import MatterportDataset
 from .hosts import Request, replaced
+from .trainer import Trainer
 
 
 class Skipped(KeyboardInterrupt):
@@ -21,43 +23,42 @@ class Skipped(KeyboardInterrupt):
 class _OneImage:
     """A dataset in which the host finds one image, already loaded, so that random loaders give both the same."""
 
-    def __init__(self, dataset: Any, image_id: int, image: Array, masks: Any, tries: int) -> None:
-        self._dataset, self._image, self._masks, self._tries = dataset, image, masks, tries
+    def __init__(self, dataset: MatterportDataset, image_id: int, sample: Sample, tries: int) -> None:
+        self._dataset, self._sample, self._tries = dataset, sample, tries
         self.image_ids = np.array([image_id])
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return getattr(self._dataset, name)
 
     def load_image(self, image_id: int) -> Array:
         self._tries -= 1
         if self._tries < 0:
             raise Skipped
-        return self._image.copy()
+        return self._sample.image.copy()
 
-    def load_mask(self, image_id: int) -> Any:
-        return copy.deepcopy(self._masks)
+    def load_mask(self, image_id: int) -> tuple[Bools, Ints]:
+        return self._sample.instances.to_dense(), self._sample.instances.class_ids.copy()
 
 
-def with_attributes(config: Any, **attributes: Any) -> Any:
+def with_attributes(config: object, **attributes: object) -> object:
     """A copy of a config."""
     clone = copy.copy(config)
     vars(clone).update(attributes)
     return clone
 
 
-def host_inputs(
-    request: Request, config: Any, image_id: int, image: Array, masks: Any, seed: int
-) -> tuple[list[Any], bool]:
+def host_inputs(request: Request, config: object, image_id: int, sample: Sample, seed: int) -> tuple[list[Array], bool]:
     """The host's inputs for a batch of this one image, and whether it drew random numbers, other than for a crop.
 
     Where its mini-mask step raises, as it does on recent scikit-image, the masks are full-size.
     """
-    tries = 100 if config.IMAGE_RESIZE_MODE == "crop" else 8  # it gives up by itself after 6 errors
-    changes = {"dataset": _OneImage(request.dataset, image_id, image, masks, tries), "config": config}
+    crops = Trainer(config).resize.mode == "crop"
+    tries = 100 if crops else 8  # it gives up by itself after 6 errors
+    changes = {"dataset": _OneImage(request.dataset, image_id, sample, tries), "config": config}
     changes.update(shuffle=False, augmentation=None, batch_size=1)
     arguments = {name: changes.get(name, value) for name, value in request.arguments.items()}
     with contextlib.ExitStack() as stack:
-        stack.enter_context(seeded_globals(seed))
+        stack.enter_context(generators.borrowed(seed))
         for namespace in (request.factory.home, getattr(request.factory.home.get("utils"), "__dict__", {})):
             if "minimize_mask" in namespace:
                 stack.enter_context(replaced(namespace, "minimize_mask", _or_full_size(namespace["minimize_mask"])))
@@ -70,12 +71,12 @@ def host_inputs(
                 "check that both build the same batches; mend it, or feed the model with iter(fm.Batches(...))."
             ) from error
         drew = np.random.random_sample() != np.random.RandomState(seed).random_sample()
-        drew |= config.IMAGE_RESIZE_MODE != "crop" and random.random() != random.Random(seed).random()
-    return [*batch[0], *batch[1]], drew
+        drew |= not crops and random.random() != random.Random(seed).random()
+    return list(map(np.asarray, [*batch[0], *batch[1]])), drew
 
 
-def _or_full_size(minimize: Callable[..., Any]) -> Callable[..., Any]:
-    def attempt(bbox: Any, mask: Any, *rest: Any, **options: Any) -> Any:
+def _or_full_size(minimize: Callable[..., Array]) -> Callable[..., Array]:
+    def attempt(bbox: Ints, mask: Array, *rest: object, **options: object) -> Array:
         try:
             return minimize(bbox, mask, *rest, **options)
         except Exception:

@@ -3,51 +3,72 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import functools
 import inspect
 import math
 import random
-from typing import Any, Iterator, Sequence
+from typing import Iterator, Sequence
 
 import numpy as np
 
-from ..core import Array, Bools, ConfigError
-from ..sources import image_cache
-from ..sources import user as access
-from . import host_batch, sample
-from .anchors import Anchors
+from ..core import Array, Bools, ConfigError, ImageInfo, Sample
+from ..sources.user import as_source
+from ..transforms.resize import Placed, Placement
+from . import host_batch
 from .hosts import Request
-from .inputs import BatchBuilder, Inputs
+from .inputs import BatchBuilder, Inputs, check_channels
 from .mini_masks import coverage
-from .trainer import Settings, read_settings
+from .trainer import Trainer
+
+# The host builds dense masks, and a table of every anchor against every box. It is given no more than this.
+_WINDOW_SIDE, _MOST_MASK_PIXELS, _MOST_INSTANCES = 2048, 1 << 25, 32
 
 
 def verify(request: Request, image_ids: Sequence[int], count: int) -> None:
     """Compare `count` samples, spread over the usable images and their sources. Raises at the first difference."""
-    dataset = request.dataset
+    source, trainer = as_source(request.dataset), Trainer(request.config)
     chosen = [image_ids[index] for index in np.linspace(0, len(image_ids) - 1, count).round().astype(int)]
-    by_source = {dataset.image_info[image_id]["source"]: image_id for image_id in (*image_ids, *chosen)}
+    by_source = {source.info(image_id).source: image_id for image_id in (*image_ids, *chosen)}
     chosen += [image_id for image_id in by_source.values() if image_id not in chosen][:count]
-    reader = access.reader_of(dataset)
     for seed, image_id in enumerate(chosen):
-        with reader.one_turn():
-            image = access.image_of(dataset, image_id)
-            with access.blamed(dataset, image_id, "load_mask"):
-                masks = dataset.load_mask(image_id)
+        info, sample = source.info(image_id), source[image_id]
+        check_channels(trainer, *sample, info.name)
+        sample = _small_enough(sample, trainer)
         # Every anchor's label is compared, with sampling off. Once is enough to see how the host samples.
         for is_sampled in (False, True) if seed == 0 else (False,):
-            differences = list(_compare(request, image_id, image, masks, seed, is_sampled))
+            differences = "; ".join(_compare(request, trainer, image_id, info, sample, seed, is_sampled))
             if differences:
                 raise ConfigError(
                     f"{request.factory} does not build what accelerate would, so nothing was trained. For "
-                    f"{access.name_of(dataset, image_id)}: {'; '.join(differences)}. {_likely_fix(request)}"
+                    f"{info.name}: {differences}. {_likely_fix(request)}"
                 )
 
 
+def _small_enough(sample: Sample, trainer: Trainer) -> Sample:
+    """A window around the largest object, with the instances nearest to it, but none beyond the anchors."""
+    (image, instances), resize = sample, trainer.resize
+    if not instances.has_object:  # a random loader's
+        return sample
+    largest = int((instances.areas * (instances.class_ids > 0)).argmax())
+    corner, crop = instances.boxes[largest, :2], instances.crops[largest]
+    point = np.add(corner, (len(crop) // 2, crop[len(crop) // 2].argmax()))
+    side = 2 * resize.min_dim if resize.mode == "crop" else max(_WINDOW_SIDE, resize.max_dim * 5 // 4)  # still shrunk
+    sides = np.minimum(instances.shape, side)
+    top, left = (point - sides // 2).clip(0, instances.shape - sides).tolist()
+    window = Placement(1, instances.shape, -top, -left, (int(sides[0]), int(sides[1])))
+    placement = resize.placement(window.shape)
+    most = min(_MOST_MASK_PIXELS // max(sides.prod(), np.prod(placement.shape)) + 1, _MOST_INSTANCES)
+    nearest = np.abs(instances.boxes - instances.boxes[largest]).sum(axis=1).argsort(kind="stable")[:most]
+    instances = window.moved(instances.select(sorted({largest, *nearest.tolist()})))
+    if resize.mode != "crop":
+        boxes = np.array([patch.box if patch else (0, 0, 1, 1) for patch in placement.patches(instances)], float)
+        instances = instances.select(trainer.anchors.best_ious(boxes.reshape(-1, 4).T).nonzero()[0].tolist())
+    return Sample(window.visible(image), instances)
+
+
 def _likely_fix(request: Request) -> str:
-    utilities: Any = request.factory.home.get("utils")
-    with contextlib.suppress(OSError, TypeError):
+    with contextlib.suppress(OSError, TypeError, KeyError):
+        utilities = request.factory.home["utils"]
         source = inspect.getsource(utilities)
         if "transform.resize(" in source and "anti_aliasing" not in source:
             return (
@@ -60,25 +81,24 @@ def _likely_fix(request: Request) -> str:
     )
 
 
-def _compare(request: Request, image_id: int, image: Array, masks: Any, seed: int, is_sampled: bool) -> Iterator[str]:
-    dataset, settings = request.dataset, read_settings(request.config)
-    instances = access.from_users(dataset, image_id, lambda _: masks).instances
-    access.check_sizes(dataset, image_id, image.shape, instances.shape)
-    scaled = image_cache.scale(image, settings, access.name_of(dataset, image_id))
+def _compare(
+    request: Request, trainer: Trainer, image_id: int, info: ImageInfo, sample: Sample, seed: int, is_sampled: bool
+) -> Iterator[str]:
     # The host draws its crop from Python's generator, down and then across, and again while it is empty.
-    placed = sample.place(image_id, scaled, instances, settings, functools.partial(random.Random(seed).randint, 0))
+    pick = functools.partial(random.Random(seed).randint, 0)
+    placed = trainer.resize.place(trainer.resize.scaled(sample.image), sample.instances, pick)
     if placed is None:
         return
     config = host_batch.with_attributes(
         request.config,
         BATCH_SIZE=1,
-        MAX_GT_INSTANCES=max(settings.max_instances, len(instances)) if settings.mini_mask_shape else len(instances),
-        RPN_TRAIN_ANCHORS_PER_IMAGE=settings.train_anchors if is_sampled else 2 * Anchors(settings).count,
+        MAX_GT_INSTANCES=max(trainer.max_instances if trainer.mini_mask_shape else 0, len(sample.instances)),
+        RPN_TRAIN_ANCHORS_PER_IMAGE=trainer.train_anchors if is_sampled else 2 * trainer.anchors.count,
     )
     try:
-        theirs, drew = host_batch.host_inputs(request, config, image_id, image, masks, seed)
+        theirs, drew = host_batch.host_inputs(request, config, image_id, sample, seed)
     except host_batch.Skipped:
-        if settings.mode != "crop":  # there, it may just have had no luck
+        if trainer.resize.mode != "crop":  # there, it may just have had no luck
             yield "the host skips it"
         return
     if drew and not is_sampled:
@@ -86,19 +106,15 @@ def _compare(request: Request, image_id: int, image: Array, masks: Any, seed: in
     if len(theirs) != len(Inputs._fields):
         yield f"the host builds {len(theirs)} arrays and not {len(Inputs._fields)}"
         return
-    settings = read_settings(config)
-    if np.shape(theirs[-1])[1:3] == placed.plan.shape != settings.mini_mask_shape:
-        settings = dataclasses.replace(settings, mini_mask_shape=None)
-    assembler = BatchBuilder(settings)
-    ours = assembler.allocate(placed.plan.shape)
-    active = dataset.source_class_ids[dataset.image_info[image_id]["source"]]
-    assembler.write(ours, 0, placed, active, np.random.default_rng(seed))
-    yield from differences(Inputs(*map(np.asarray, theirs)), ours, placed, settings, is_sampled)
+    trainer = Trainer(config)
+    if theirs[-1].shape[1:3] == placed.placement.shape != trainer.mini_mask_shape:
+        trainer.mini_mask_shape = None
+    ours = BatchBuilder(trainer, placed.placement.shape)
+    ours.write(0, placed, image_id, info, np.random.default_rng(seed))
+    yield from _differences(Inputs(*theirs), ours.inputs, placed, trainer, is_sampled)
 
 
-def differences(
-    theirs: Inputs, ours: Inputs, placed: sample.Sample, settings: Settings, is_sampled: bool
-) -> Iterator[str]:
+def _differences(theirs: Inputs, ours: Inputs, placed: Placed, trainer: Trainer, is_sampled: bool) -> Iterator[str]:
     """How two batches of one sample differ, beyond rounding."""
     for name in Inputs._fields:
         host, feed = getattr(theirs, name), getattr(ours, name)
@@ -106,13 +122,13 @@ def differences(
             yield f"{name} has shape {host.shape} in the host and {feed.shape} here"
             continue
         host, feed = host[0], feed[0]
-        host = host != 0 if name == "gt_masks" else host  # Keras casts a user's 0/255 masks to bool
+        host = host != 0 if name == "gt_masks" else host  # as Keras casts them
         if name == "images":
             wrong = _wrong_pixels(host, feed, placed)
-        elif name == "gt_masks" and settings.mini_mask_shape:
+        elif name == "gt_masks" and trainer.mini_mask_shape:
             wrong = host != feed
             for index, crop in enumerate(placed.instances.crops):  # at a half, rounding noise decides
-                wrong[:, :, index] &= np.abs(coverage(crop, settings.mini_mask_shape) - 0.5) > 1e-3
+                wrong[:, :, index] &= np.abs(coverage(crop, trainer.mini_mask_shape) - 0.5) > 1e-3
         elif name == "rpn_match" and is_sampled:
             name = "the count of negative, neutral and positive anchors"
             host, feed = (
@@ -131,13 +147,13 @@ def differences(
             )
 
 
-def _wrong_pixels(host: Array, feed: Array, placed: sample.Sample) -> Bools:
+def _wrong_pixels(host: Array, feed: Array, placed: Placed) -> Bools:
     """More than one grey level apart. In an enlarged image the host blends the rim with black; that is let pass."""
-    is_float = placed.pixels.dtype.kind == "f"
-    wrong: Bools = ~(np.abs(host - feed) <= (1e-3 * (1 + np.abs(placed.pixels).max()) if is_float else 1.01))
-    if placed.plan.scale > 1:
-        y1, x1, y2, x2 = placed.plan.window
-        rim = math.ceil(placed.plan.scale / 2) + 1
+    is_float = placed.image.dtype.kind == "f"
+    wrong: Bools = ~(np.abs(host - feed) <= (1e-3 * (1 + np.abs(placed.image).max()) if is_float else 1.01))
+    if placed.placement.scale > 1:
+        y1, x1, y2, x2 = placed.placement.window
+        rim = math.ceil(placed.placement.scale / 2) + 1
         is_rim = np.zeros(wrong.shape[:2], bool)
         is_rim[y1:y2, x1:x2] = True
         is_rim[y1 + rim : y2 - rim, x1 + rim : x2 - rim] = False

@@ -7,6 +7,7 @@ import inspect
 from typing import Any, Iterator, MutableMapping, NamedTuple
 
 from ..core import ConfigError
+from ..sources.base import MatterportDataset
 
 _FACTORY_NAMES = ("data_generator", "DataGenerator")
 _UNDERSTOOD = ("shuffle", "augmentation", "batch_size", "no_augmentation_sources")
@@ -19,7 +20,7 @@ _ABSENT = object()
 
 
 @contextlib.contextmanager
-def replaced(namespace: MutableMapping[str, Any], name: str, value: object) -> Iterator[None]:
+def replaced(namespace: MutableMapping[str, object], name: str, value: object) -> Iterator[None]:
     """Rebind a name for a while."""
     original = namespace.get(name, _ABSENT)
     namespace[name] = value
@@ -36,8 +37,8 @@ class Request(NamedTuple):
     """One call for a generator. `arguments` is the whole call, by parameter name."""
 
     factory: Factory
-    dataset: Any
-    config: Any
+    dataset: MatterportDataset
+    config: object
     arguments: dict[str, Any]
 
 
@@ -46,7 +47,7 @@ class Factory(NamedTuple):
 
     namespace: dict[str, Any]
     name: str
-    original: Any
+    original: Any  # a function or a class
 
     def __str__(self) -> str:
         return f"{self.namespace.get('__file__') or self.namespace.get('__name__')}: {self.name}"
@@ -68,7 +69,7 @@ class Factory(NamedTuple):
                 "or matterport's release 2.1 or older, with other resizing and image_meta. Use a later one."
             )
 
-    def read(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Request:
+    def read(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Request:
         """What a call asks for. It is refused if that is something which the feed does not do."""
         signature = inspect.signature(self.original)
         call = signature.bind(*args, **kwargs)
@@ -96,7 +97,7 @@ class Factory(NamedTuple):
         return utilities.Sequence  # type: ignore[no-any-return]
 
 
-def factories_of(model: Any) -> list[Factory]:
+def factories_of(model: object) -> list[Factory]:
     """Those that the model's classes can see. The host module has many names, so it is found through them."""
     trainers = [vars(kind)["train"] for kind in type(model).__mro__ if "train" in vars(kind)]
     namespaces = {id(space): space for space in (getattr(inspect.unwrap(f), "__globals__", {}) for f in trainers)}

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core import Bools, DTypeLike, Floats, Instances, Ints, memory
+from ..core import Array, Bools, ConfigError, DTypeLike, Floats, ImageInfo, Instances, Ints, memory
 from ..transforms.normalization import write_scaled
+from ..transforms.resize import Placed
 from . import rpn
-from .anchors import Anchors
 from .mini_masks import mini_mask
-from .sample import Sample
-from .trainer import Settings
+from .trainer import Trainer
 
 
 class Inputs(NamedTuple):
@@ -27,67 +26,75 @@ class Inputs(NamedTuple):
     gt_masks: Bools
 
 
+def layout(trainer: Trainer, shape_hw: tuple[int | None, int | None]) -> list[tuple[tuple[Any, ...], DTypeLike]]:
+    """The shape and dtype of each input, for images of `shape_hw`. A side that is None varies."""
+    batch, most = trainer.batch_size, trainer.max_instances
+    return [
+        ((batch, *shape_hw, trainer.channels), np.float32),
+        ((batch, 12 + (trainer.num_classes or 0)), np.float64),
+        ((batch, trainer.anchors.count, 1), np.int32),
+        ((batch, trainer.train_anchors, 4), np.float64),
+        ((batch, most), np.int32),
+        ((batch, most, 4), np.int32),
+        ((batch, *(trainer.mini_mask_shape or shape_hw), most), np.bool_),
+    ]
+
+
 class BatchBuilder:
-    """Builds batches for one config."""
+    """One batch of images of `shape_hw`, in new arrays, to be filled slot by slot."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.anchors = Anchors(settings)
+    def __init__(self, trainer: Trainer, shape_hw: tuple[int, int]) -> None:
+        self._trainer = trainer
+        self.inputs = Inputs(
+            *(memory.allocate(*spec, zeroed=i > 0) for i, spec in enumerate(layout(trainer, shape_hw)))
+        )
 
-    def layout(self, shape_hw: tuple[Any, Any]) -> list[tuple[tuple[Any, ...], DTypeLike]]:
-        """The shape and dtype of each input, for images of `shape_hw`."""
-        settings = self.settings
-        batch, most = settings.batch_size, settings.max_instances
-        return [
-            ((batch, *shape_hw, settings.channels), np.float32),
-            ((batch, 12 + settings.num_classes), np.float64),
-            ((batch, self.anchors.count, 1), np.int32),
-            ((batch, settings.train_anchors, 4), np.float64),
-            ((batch, most), np.int32),
-            ((batch, most, 4), np.int32),
-            ((batch, *(settings.mini_mask_shape or shape_hw), most), np.bool_),
-        ]
-
-    def allocate(self, shape_hw: tuple[int, int]) -> Inputs:
-        """New arrays, all zero but for the images."""
-        return Inputs(*(memory.allocate(*spec, zeroed=index > 0) for index, spec in enumerate(self.layout(shape_hw))))
-
-    def write(
-        self, inputs: Inputs, slot: int, sample: Sample, active_classes: Sequence[int], rng: np.random.Generator
-    ) -> None:
-        """Fill one slot of a batch."""
-        settings, plan, instances = self.settings, sample.plan, sample.instances
-        self.write_image(inputs.images[slot], sample)
+    def write(self, slot: int, sample: Placed, image_id: int, info: ImageInfo, rng: np.random.Generator) -> None:
+        """Fill one slot."""
+        inputs, channels, placement = self.inputs, self._trainer.channels, sample.placement
+        if placement.shape != inputs.images.shape[1:3]:
+            raise ConfigError(f"{info.name}: It has been resized since training began, and a batch needs one size.")
+        self.write_image(slot, sample)
         meta = inputs.image_meta[slot]
-        meta[:12] = (sample.image_id, *sample.original_shape, *plan.shape, settings.channels, *plan.window, plan.scale)
-        meta[12:][list(active_classes)] = 1
+        meta[:7] = (image_id, *sample.original_shape, channels, *placement.shape, channels)
+        meta[7:12] = (*placement.window, placement.scale)
+        meta[12:][list(info.class_ids)] = 1
 
-        targets = rpn.targets(self.anchors, instances.boxes, instances.class_ids, settings, rng)
+        targets = rpn.targets(self._trainer, sample.instances, rng)
         inputs.rpn_match[slot, targets.positives] = 1
         inputs.rpn_match[slot, targets.negatives] = -1
         inputs.rpn_bbox[slot, : len(targets.deltas)] = targets.deltas
 
-        self.write_instances(inputs, slot, instances, rng)
+        self.write_instances(slot, sample.instances, rng)
 
-    def write_instances(self, inputs: Inputs, slot: int, instances: Instances, rng: np.random.Generator) -> None:
+    def write_instances(self, slot: int, instances: Instances, rng: np.random.Generator) -> None:
         """Class ids, boxes and masks. As in the host, a surplus is dropped after the anchors have seen it."""
-        settings = self.settings
-        if len(instances) > settings.max_instances:
-            instances = instances.select(rng.permutation(len(instances))[: settings.max_instances].tolist())
-        inputs.gt_class_ids[slot, : len(instances)] = instances.class_ids
-        inputs.gt_boxes[slot, : len(instances)] = instances.boxes
-        masks = inputs.gt_masks[slot]
+        most, mini_shape = self._trainer.max_instances, self._trainer.mini_mask_shape
+        if len(instances) > most:
+            instances = instances.select(rng.permutation(len(instances))[:most].tolist())
+        self.inputs.gt_class_ids[slot, : len(instances)] = instances.class_ids
+        self.inputs.gt_boxes[slot, : len(instances)] = instances.boxes
+        masks = self.inputs.gt_masks[slot]
         for index, ((y1, x1, y2, x2), crop) in enumerate(zip(instances.boxes.tolist(), instances.crops)):
-            if settings.mini_mask_shape is None:
+            if mini_shape is None:
                 masks[y1:y2, x1:x2, index] = crop
             else:
-                masks[:, :, index] = mini_mask(crop, settings.mini_mask_shape)
+                masks[:, :, index] = mini_mask(crop, mini_shape)
 
-    def write_image(self, out: Floats, sample: Sample) -> None:
+    def write_image(self, slot: int, sample: Placed) -> None:
         """Subtract the mean. Padding is black, and is written only where the image is not."""
-        offset = -self.settings.mean_pixel
+        out, offset = self.inputs.images[slot], -self._trainer.mean_pixel
         y1, x1, y2, x2 = sample.filled
         black = np.tile(offset.astype(np.float32), (out.shape[1], 1))
         out[:y1] = out[y2:] = black
         out[y1:y2, :x1], out[y1:y2, x2:] = black[:x1], black[x2:]
-        write_scaled(sample.pixels, np.ones(1), offset, out[y1:y2, x1:x2])
+        write_scaled(sample.image, np.ones(1), offset, out[y1:y2, x1:x2])
+
+
+def check_channels(trainer: Trainer, image: Array, instances: Instances, name: str) -> None:
+    """Refuse an image, which may be scaled already, that does not suit the model."""
+    if image.shape[2:] != (trainer.channels,):
+        raise ConfigError(
+            f"{name}: load_image gives shape {(*instances.shape, *image.shape[2:])}, but IMAGE_CHANNEL_COUNT is "
+            f"{trainer.channels}. Make load_image return that many channels, or correct the config."
+        )

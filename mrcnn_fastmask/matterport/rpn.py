@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core import Array, Floats, Ints
+from ..core import Array, Floats, Instances, Ints
 from .anchors import Anchors, iou
-from .trainer import Settings
+from .trainer import Trainer
 
 POSITIVE_IOU, NEGATIVE_IOU, CROWD_IOU = 0.7, 0.3, 0.001
 _BLOCK_PAIRS = 1 << 14
@@ -22,22 +22,23 @@ class Targets(NamedTuple):
     deltas: Floats
 
 
-def targets(anchors: Anchors, boxes: Array, class_ids: Array, settings: Settings, rng: np.random.Generator) -> Targets:
-    """As the host builds them for `[N, 4]` boxes, of which at least one is not a crowd."""
+def targets(trainer: Trainer, instances: Instances, rng: np.random.Generator) -> Targets:
+    """As the host builds them. At least one instance is not a crowd."""
+    anchors, boxes, class_ids = trainer.anchors, instances.boxes, instances.class_ids
     crowds = boxes[class_ids < 0].T.astype(float)
     objects = boxes[class_ids > 0 if crowds.size else slice(None)].T.astype(float)
     near = anchors.near(objects, POSITIVE_IOU)
     matched = np.unique(near.anchors[(near.ious >= POSITIVE_IOU) | (near.ious == near.best[near.boxes])])
     positives = matched
-    if len(matched) > settings.train_anchors // 2:
-        positives = np.sort(rng.choice(matched, settings.train_anchors // 2, replace=False))
-    negatives = _negatives(anchors, objects, crowds, matched, settings.train_anchors - len(positives), rng)
+    if len(matched) > trainer.train_anchors // 2:
+        positives = np.sort(rng.choice(matched, trainer.train_anchors // 2, replace=False))
+    negatives = _negatives(anchors, objects, crowds, matched, trainer.train_anchors - len(positives), rng)
 
     start = anchors.boxes(positives)
     end = objects[:, _closest(start, objects)[0]]
     start_size, end_size = start[2:] - start[:2], end[2:] - end[:2]
     shift = (end[:2] + end_size / 2 - (start[:2] + start_size / 2)) / start_size
-    return Targets(positives, negatives, np.concatenate([shift, np.log(end_size / start_size)]).T / settings.delta_std)
+    return Targets(positives, negatives, np.concatenate([shift, np.log(end_size / start_size)]).T / trainer.delta_std)
 
 
 def _negatives(
@@ -54,7 +55,7 @@ def _negatives(
         drawn = rng.choice(anchors.count, min(draws, anchors.count), replace=False)
         boxes = anchors.boxes(drawn)
         is_background = _closest(boxes, objects)[1] < NEGATIVE_IOU
-        is_background &= matched[matched.searchsorted(drawn).clip(max=len(matched) - 1)] != drawn
+        is_background &= matched.searchsorted(drawn) == matched.searchsorted(drawn, side="right")
         if crowds.size:
             is_background &= _closest(boxes, crowds)[1] < CROWD_IOU
         if np.count_nonzero(is_background) >= count or draws >= anchors.count:

@@ -1,16 +1,16 @@
-"""What the feed needs of the host's `Config`, read once and checked."""
+"""`Trainer`: the one description of what the host does to a sample, read from its `Config` and checked."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any, Mapping
 
 import numpy as np
 
-from ..core import ConfigError, Floats
+from ..core import ConfigError
+from ..transforms.resize import MODES, Resize
+from .anchors import Anchors
 
-_MODES = ("square", "pad64", "crop", "none")
-DEFAULTS: dict[str, Any] = {
+DEFAULTS: dict[str, object] = {
     "NUM_CLASSES": 1,
     "GPU_COUNT": 1,
     "IMAGES_PER_GPU": 2,
@@ -30,91 +30,88 @@ DEFAULTS: dict[str, Any] = {
     "RPN_TRAIN_ANCHORS_PER_IMAGE": 256,
     "RPN_BBOX_STD_DEV": (0.1, 0.1, 0.2, 0.2),
 }
+_NEWER = ("IMAGE_MIN_SCALE", "IMAGE_CHANNEL_COUNT")  # than some hosts
+_OPTIONAL = ("BATCH_SIZE", "IMAGE_SHAPE", "BACKBONE", "COMPUTE_BACKBONE_SHAPE")
 
 
-@dataclass(frozen=True, eq=False)
-class Settings:
-    """A snapshot. `levels` has, for each level of the pyramid, its scales, its `(rows, columns)` and its stride."""
+class Trainer:
+    """A snapshot of the host's `Config`, or of any object or mapping with its attributes.
 
-    batch_size: int
-    num_classes: int
-    mode: str
-    min_dim: int
-    max_dim: int
-    min_scale: float
-    channels: int
-    mean_pixel: Floats
-    mini_mask_shape: tuple[int, int] | None
-    max_instances: int
-    levels: tuple[tuple[Any, tuple[int, int], int], ...]
-    anchor_ratios: Any
-    anchor_stride: int
-    train_anchors: int
-    delta_std: Floats
+    Args:
+        fill_in: Take what `config` leaves out from matterport's defaults, and do not refuse it.
 
+    Attributes:
+        attributes: The values of the keys of `DEFAULTS`.
+        num_classes: With the background. None if the config leaves it out.
+        anchor_frame: The `(height, width)` that training lays its anchors out for.
+        mini_mask_shape: None for full-size masks.
+    """
 
-def with_defaults(config: Any) -> Any:
-    """A config in which what `config` leaves out is as in matterport's. It is a mapping, an object or None."""
-    given = (
-        config if isinstance(config, Mapping) else {key: getattr(config, key) for key in dir(config) if key.isupper()}
-    )
-    complete = type("trainer" if isinstance(config, Mapping) else type(config).__name__, (), {})()
-    vars(complete).update({**DEFAULTS, **given})
-    return complete
+    def __init__(self, config: object, fill_in: bool = False) -> None:
+        self.name = "trainer" if isinstance(config, dict) else getattr(config, "__name__", type(config).__name__)
+        keys = [*DEFAULTS, *_OPTIONAL]
+        given: dict[str, Any] = {key: getattr(config, key) for key in keys if hasattr(config, key)}
+        given.update(config if isinstance(config, Mapping) else {})
+        spared = (*_NEWER, *(("GPU_COUNT", "IMAGES_PER_GPU") if "BATCH_SIZE" in given else ()))
+        missing = ", ".join(key for key in DEFAULTS if key not in given and key not in spared)
+        self._require(fill_in or not missing, f"It has no {missing}. Pass the host's Config, from version 2.1 on.")
+        self.num_classes = int(given["NUM_CLASSES"]) if "NUM_CLASSES" in given else None
+        given = {**DEFAULTS, "IMAGE_CHANNEL_COUNT": given.get("IMAGE_SHAPE", (0, 0, 3))[2], **given}
+        self.attributes = {key: given[key] for key in DEFAULTS}
+        self._read_image(given)
+        self._read_anchors(given)
+        self.batch_size = int(given.get("BATCH_SIZE", given["IMAGES_PER_GPU"] * given["GPU_COUNT"]))
+        self._require(self.batch_size > 0, "Make IMAGES_PER_GPU and GPU_COUNT positive.")
+        sides = [int(side) for side in given["MINI_MASK_SHAPE"]] if given["USE_MINI_MASK"] else [1, 1]
+        self._require(len(sides) == 2 and min(sides) > 0, "Give MINI_MASK_SHAPE two sides.")
+        self.mini_mask_shape = (sides[0], sides[1]) if given["USE_MINI_MASK"] else None
+        self.max_instances = int(given["MAX_GT_INSTANCES"])
 
+    @classmethod
+    def of(cls, config: object, fill_in: bool = False) -> Trainer:
+        """`config` itself if it is one already."""
+        return config if isinstance(config, Trainer) else cls(config, fill_in)
 
-def read_settings(config: Any) -> Settings:
-    """From any object with the attributes of matterport's `Config`."""
-    name = getattr(config, "__name__", type(config).__name__)
+    def changed(self, **attributes: object) -> Trainer:
+        """The trainer of a config that differs in these."""
+        return Trainer({**self.attributes, **attributes})
 
-    def get(key: str) -> Any:
-        if not hasattr(config, key):
-            raise ConfigError(f"{name} has no {key}. Pass an instance of the host's Config, from version 2.1 on.")
-        return getattr(config, key)
-
-    def demand(condition: object, message: str) -> None:
+    def _require(self, condition: object, message: str) -> None:
         if not condition:
-            raise ConfigError(f"{name}: {message}")
+            raise ConfigError(f"{self.name}: {message}")
 
-    mode, min_dim, max_dim = get("IMAGE_RESIZE_MODE"), int(get("IMAGE_MIN_DIM") or 0), int(get("IMAGE_MAX_DIM"))
-    demand(mode in _MODES, f"IMAGE_RESIZE_MODE is {mode!r}. Use one of: {', '.join(_MODES)}.")
-    demand(mode != "pad64" or min_dim % 64 == 0, f"IMAGE_MIN_DIM is {min_dim}. For pad64, make it a multiple of 64.")
-    side = min_dim if mode == "crop" else max_dim
-    demand(side > 0, "IMAGE_MIN_DIM and IMAGE_MAX_DIM give an empty image. Make them positive.")
-    image_shape = getattr(config, "IMAGE_SHAPE", (side, side, 3))
-    channels = int(getattr(config, "IMAGE_CHANNEL_COUNT", image_shape[2]))
-    mean_pixel = np.ravel(get("MEAN_PIXEL")).astype(float)
-    demand(
-        mean_pixel.size in (1, channels),
-        f"MEAN_PIXEL has {mean_pixel.size} values and IMAGE_CHANNEL_COUNT is {channels}. Give one for each channel.",
-    )
-    strides, scales = get("BACKBONE_STRIDES"), get("RPN_ANCHOR_SCALES")
-    demand(0 < len(scales) <= len(strides), "Give one of RPN_ANCHOR_SCALES for each of BACKBONE_STRIDES.")
-    demand(min(strides) > 0 and get("RPN_ANCHOR_STRIDE") > 0, "Make the strides positive.")
-    sizes = np.concatenate([*map(np.ravel, scales), get("RPN_ANCHOR_RATIOS")])
-    demand(sizes.min() > 0, "Make RPN_ANCHOR_SCALES and RPN_ANCHOR_RATIOS positive.")
-    if callable(getattr(config, "BACKBONE", None)):
-        shapes = get("COMPUTE_BACKBONE_SHAPE")(image_shape)
-    else:
-        shapes = [(-(-image_shape[0] // stride), -(-image_shape[1] // stride)) for stride in strides]
-    batch_size = int(config.BATCH_SIZE if hasattr(config, "BATCH_SIZE") else get("IMAGES_PER_GPU") * get("GPU_COUNT"))
-    demand(batch_size > 0, f"The batch size is {batch_size}. Make IMAGES_PER_GPU and GPU_COUNT positive.")
-    mini_shape = tuple(map(int, get("MINI_MASK_SHAPE"))) if get("USE_MINI_MASK") else None
-    demand(mini_shape is None or (len(mini_shape) == 2 and min(mini_shape) > 0), "Give MINI_MASK_SHAPE two sides.")
-    return Settings(
-        batch_size=batch_size,
-        num_classes=int(get("NUM_CLASSES")),
-        mode=mode,
-        min_dim=min_dim,
-        max_dim=max_dim,
-        min_scale=getattr(config, "IMAGE_MIN_SCALE", 0) or 0,
-        channels=channels,
-        mean_pixel=np.broadcast_to(mean_pixel, channels),
-        mini_mask_shape=None if mini_shape is None else (mini_shape[0], mini_shape[1]),
-        max_instances=int(get("MAX_GT_INSTANCES")),
-        levels=tuple((scale, (int(hw[0]), int(hw[1])), stride) for scale, hw, stride in zip(scales, shapes, strides)),
-        anchor_ratios=get("RPN_ANCHOR_RATIOS"),
-        anchor_stride=int(get("RPN_ANCHOR_STRIDE")),
-        train_anchors=int(get("RPN_TRAIN_ANCHORS_PER_IMAGE")),
-        delta_std=np.array(get("RPN_BBOX_STD_DEV"), float),
-    )
+    def _read_image(self, given: Mapping[str, Any]) -> None:
+        mode, min_dim, max_dim = (
+            given["IMAGE_RESIZE_MODE"],
+            int(given["IMAGE_MIN_DIM"] or 0),
+            int(given["IMAGE_MAX_DIM"]),
+        )
+        self._require(mode in MODES, f"IMAGE_RESIZE_MODE is {mode!r}. Use one of: {', '.join(MODES)}.")
+        self._require(
+            mode != "pad64" or min_dim % 64 == 0, f"For pad64, make IMAGE_MIN_DIM, {min_dim}, a multiple of 64."
+        )
+        side = min_dim if mode == "crop" else max_dim
+        self._require(side > 0, "IMAGE_MIN_DIM and IMAGE_MAX_DIM give an empty image. Make them positive.")
+        self.resize = Resize(mode, min_dim, max_dim, given["IMAGE_MIN_SCALE"] or 0)
+        self.channels = int(given["IMAGE_CHANNEL_COUNT"])
+        self.anchor_frame = tuple(map(int, given.get("IMAGE_SHAPE", (side, side))[:2]))
+        mean = np.ravel(given["MEAN_PIXEL"]).astype(float)
+        self._require(
+            mean.size in (1, self.channels),
+            f"MEAN_PIXEL has {mean.size} values and IMAGE_CHANNEL_COUNT is {self.channels}. Give one for each channel.",
+        )
+        self.mean_pixel = np.broadcast_to(mean, self.channels)
+
+    def _read_anchors(self, given: Mapping[str, Any]) -> None:
+        strides, scales, ratios = given["BACKBONE_STRIDES"], given["RPN_ANCHOR_SCALES"], given["RPN_ANCHOR_RATIOS"]
+        self._require(0 < len(scales) <= len(strides), "Give one of RPN_ANCHOR_SCALES for each of BACKBONE_STRIDES.")
+        self._require(min(strides) > 0 and given["RPN_ANCHOR_STRIDE"] > 0, "Make the strides positive.")
+        sizes = np.concatenate([*map(np.ravel, scales), ratios])
+        self._require(sizes.min() > 0, "Make RPN_ANCHOR_SCALES and RPN_ANCHOR_RATIOS positive.")
+        shapes = [[-(-side // stride) for side in self.anchor_frame] for stride in strides]
+        if callable(given.get("BACKBONE")):
+            self._require(given.get("COMPUTE_BACKBONE_SHAPE"), "Give COMPUTE_BACKBONE_SHAPE with your own BACKBONE.")
+            shapes = given["COMPUTE_BACKBONE_SHAPE"](np.array([*self.anchor_frame, self.channels]))
+        self.anchors = Anchors(list(zip(scales, shapes, strides)), ratios, int(given["RPN_ANCHOR_STRIDE"]))
+        self.train_anchors = int(given["RPN_TRAIN_ANCHORS_PER_IMAGE"])
+        self.delta_std = np.array(given["RPN_BBOX_STD_DEV"], float)

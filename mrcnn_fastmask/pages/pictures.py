@@ -4,27 +4,23 @@ from __future__ import annotations
 
 import base64
 import io
-from typing import Any, Sequence
+from typing import Sequence
 
 import numpy as np
 from PIL import Image, ImageChops, ImageFilter
 
-from ..core import Instances, Patch
+from ..core import Instances, Patch, Sample
 from ..matterport.mini_masks import expanded, mini_mask
-from ..matterport.trainer import Settings
-from ..sources import user as access
-from ..transforms import resize
+from ..matterport.trainer import Trainer
 
 SIDE = 280
 _COLOURS = ("#00c2ff", "#ffd400", "#35e07a", "#c77dff", "#ff8f1f", "#00e5d0", "#ff7ac6", "#b6f000")
-_MARKED = "#ff2b4a"
+_MARKED, _BOX_FILTER = "#ff2b4a", 4
 
 
-def load(reader: access.Reader, image_id: int) -> tuple[Image.Image, Instances]:
-    """A photo in 8-bit colour, and its instances. Deeper values are stretched to be seen."""
-    with reader.one_turn():
-        pixels, instances = np.atleast_3d(reader.image(image_id)), reader.instances(image_id, after_image=True)
-    access.check_sizes(reader.dataset, image_id, pixels.shape, instances.shape)
+def viewable(sample: Sample) -> tuple[Image.Image, Instances]:
+    """The image in 8-bit colour, and its instances. Deeper values are stretched to be seen."""
+    pixels, instances = np.atleast_3d(sample.image), sample.instances
     pixels = pixels[:, :, :3] if pixels.shape[2] >= 3 else pixels[:, :, :1].repeat(3, axis=2)
     if pixels.dtype != np.uint8:
         pixels = np.nan_to_num(pixels.astype(np.float32))
@@ -46,17 +42,19 @@ def of_instance(photo: Image.Image, instances: Instances, index: int | None) -> 
     return _draw(photo, (*corner.tolist(), *(corner + side).tolist()), _patches(instances), index)
 
 
-def as_trained(photo: Image.Image, instances: Instances, settings: Settings) -> str:
+def as_trained(photo: Image.Image, instances: Instances, trainer: Trainer) -> str:
     """Resized and padded, or cropped in the middle, with each mask as its mini-mask gives it back."""
-    plan = resize.plan_for(instances.shape, settings)
-    if settings.mode == "crop":
-        plan = plan.cropped(settings.min_dim, lambda most: most // 2)
-    canvas = Image.new("RGB", plan.shape[::-1])
-    canvas.paste(photo.resize((max(1, plan.scaled[1]), max(1, plan.scaled[0])), 2), (plan.left, plan.top))
-    patches, shape = list(resize.resized_patches(instances, plan)), settings.mini_mask_shape
+    placement = trainer.resize.placement(instances.shape)
+    if trainer.resize.mode == "crop":
+        placement = placement.cropped(trainer.resize.min_dim, lambda most: most // 2)
+    canvas = Image.new("RGB", placement.shape[::-1])
+    canvas.paste(
+        photo.resize((max(1, placement.scaled[1]), max(1, placement.scaled[0])), 2), (placement.left, placement.top)
+    )
+    patches, shape = list(placement.patches(instances)), trainer.mini_mask_shape
     if shape is not None:
         patches = [p and p._replace(pixels=expanded(mini_mask(p.pixels, shape), p.pixels.shape)) for p in patches]
-    return _draw(canvas, (0, 0, *plan.shape), patches)
+    return _draw(canvas, (0, 0, *placement.shape), patches)
 
 
 def _draw(photo: Image.Image, view: Sequence[int], patches: Sequence[Patch | None], marked: int | None = None) -> str:
@@ -73,9 +71,7 @@ def _draw(photo: Image.Image, view: Sequence[int], patches: Sequence[Patch | Non
         if y2 < 0 or x2 < 0 or y1 > size[1] or x1 > size[0] or max(y2 - y1, x2 - x1) > 8 * SIDE:
             continue
         mask = Image.new("L", (max(1, x2 - x1) + 2, max(1, y2 - y1) + 2))
-        pooled = Image.fromarray(patch.pixels * np.uint8(255)).resize(
-            (mask.width - 2, mask.height - 2), 4
-        )  # box filter
+        pooled = Image.fromarray(patch.pixels * np.uint8(255)).resize((mask.width - 2, mask.height - 2), _BOX_FILTER)
         mask.paste(pooled.point(lambda value: 255 * (value > 40)), (1, 1))
         rim = ImageChops.subtract(mask, mask.filter(ImageFilter.MinFilter(3)))
         fill, line = (90, 255) if marked in (None, index) else (0, 130)
@@ -86,5 +82,5 @@ def _draw(photo: Image.Image, view: Sequence[int], patches: Sequence[Patch | Non
     return "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()
 
 
-def _scaled_to(most: int) -> Any:
+def _scaled_to(most: int) -> list[int]:
     return [value * most // 255 for value in range(256)]

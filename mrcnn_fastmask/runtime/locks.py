@@ -1,23 +1,43 @@
-"""Locks for code that was not written for threads, such as a user's dataset. They survive a fork."""
+"""Locks between threads, which survive a fork; and between processes."""
 
 from __future__ import annotations
 
 import contextlib
 import os
 import threading
-import weakref
+from typing import Iterator
 
-_locks: dict[int, threading.RLock] = {}
+_locks: dict[str, threading.RLock] = {}
 
 if hasattr(os, "register_at_fork"):  # the thread that holds a lock does not exist in a forked child
     os.register_at_fork(after_in_child=_locks.clear)
 
 
-def of(owner: object) -> threading.RLock:
-    """The object's lock. It is kept here because a lock cannot be pickled."""
-    lock = _locks.get(id(owner))
-    if lock is None:
-        lock = _locks.setdefault(id(owner), threading.RLock())
-        with contextlib.suppress(TypeError):  # it takes no weak reference, so its lock stays
-            weakref.finalize(owner, _locks.pop, id(owner), None)
-    return lock
+def named(name: str) -> threading.RLock:
+    """The lock of that name. It is kept here because an object that holds one cannot be pickled."""
+    return _locks.setdefault(name, threading.RLock())
+
+
+def user_code() -> threading.RLock:
+    """Held while any code of a user's runs, since none was written for threads.
+
+    There is one for the process and not one for each dataset: train and val share their class's buffers and
+    their module's globals, and every loader and augmenter shares NumPy's global generator.
+    """
+    return named("user code")
+
+
+@contextlib.contextmanager
+def on_folder(path: str, wait: bool = True) -> Iterator[bool]:
+    """Lock a folder until the block or the process ends. Gives False if it is taken, or the system cannot lock."""
+    with contextlib.ExitStack() as stack:
+        is_locked = False
+        with contextlib.suppress(ImportError, OSError):
+            import fcntl
+
+            descriptor = os.open(path, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # a forked child shares the descriptor
+            is_locked = True
+        yield is_locked

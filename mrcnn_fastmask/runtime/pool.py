@@ -1,24 +1,29 @@
-"""Running many small jobs on a joblib pool, once that is worth its start."""
+"""Running many small jobs in other processes: joblib's, once they are worth their start, or a Dask cluster's."""
 
 from __future__ import annotations
 
 import collections
 import contextlib
 import functools
-import logging
+import hashlib
 import multiprocessing
 import numbers
 import os
 import pickle
+import platform
 import signal
 import sys
 import tempfile
 import threading
 import time
-from typing import Any, Callable, Generic, Iterator, Sequence, TypeVar
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from typing import TYPE_CHECKING, Callable, Generator, Generic, Iterator, Sequence, TypeVar
 
-from ..core import ConfigError
-from . import prefetch
+from ..core import ConfigError, log
+from . import extras, prefetch, progress
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
@@ -27,24 +32,8 @@ Result = TypeVar("Result")
 _WORTH_A_POOL = 1.0  # seconds of work; a worker takes about a third of that to start
 _LOOK_SECONDS = 0.03  # how often the pace is judged
 _CHUNK_SECONDS = 0.05
+_MOST_PER_DASK_TASK = 64
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-
-log = logging.getLogger("mrcnn_fastmask")
-
-
-class CannotShip(Exception):
-    """The shared object cannot be rebuilt in a worker."""
-
-
-def progress_bar(description: str, total: int, unit: str = "image") -> Any:
-    """A tqdm bar on stderr. It is redrawn rarely where stderr is a log file."""
-    from tqdm import tqdm
-
-    class Bar(tqdm):  # type: ignore[type-arg]
-        monitor_interval = 0  # tqdm's thread would outlive the bar, in a process that the host later forks
-
-    is_watched = "ipykernel" in sys.modules or getattr(sys.stderr, "isatty", bool)()
-    return Bar(desc=description, total=total, miniters=1, unit=unit, mininterval=0.1 if is_watched else 10)
 
 
 def process_count(n_jobs: int) -> int:
@@ -55,135 +44,135 @@ def process_count(n_jobs: int) -> int:
 
 
 def run(
-    job: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item], n_jobs: int, description: str
+    job: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item], n_jobs: int, shared_folder: str
 ) -> list[Result]:
-    """`[job(shared, item) for item in items]`, with a progress bar. `n_jobs` is joblib's.
+    """`[job(shared, item) for item in items]`, with a progress bar. Workers receive `shared` once, and their items.
 
-    This process is one of the `n_jobs`. It calls for the others once its pace says that they will pay, and
-    works on while they start, so a small job is never slower. They receive `shared` once, and their own items.
+    This process is one of the `n_jobs`. It calls for the others once its pace says that they will pay, and works
+    on while they start, so a small job is never slower. With an `active_cluster`, only its workers work, and they
+    must see `shared_folder`.
     """
-    processes = process_count(n_jobs)
+    count, client = process_count(n_jobs), active_cluster()
     results: list[Result] = []
-    with progress_bar(description, len(items)) as bar:
+    with progress.bar("Rendering", len(items)) as advance:
+        if client is not None:
+            size = max(1, min(_MOST_PER_DASK_TASK, len(items) // (8 * max(1, len(client.nthreads())))))
+            return _Chunks(job, shared, items, size, advance).on_cluster(client, shared_folder)
         look_time, look_count = time.perf_counter(), 0
         for item in items:
             results.append(job(shared, item))
-            bar.update()
+            advance(1)
             elapsed = time.perf_counter() - look_time
-            if processes < 2 or elapsed < _LOOK_SECONDS:
+            if count < 2 or elapsed < _LOOK_SECONDS:
                 continue
             pace, left = elapsed / (len(results) - look_count), len(items) - len(results)
             if left > 1 and pace * left > _WORTH_A_POOL and not multiprocessing.current_process().daemon:
-                size = max(1, min(int(_CHUNK_SECONDS / pace), left // (8 * processes)))
-                return results + _Pool(job, shared, items[len(results) :], size, bar).run(n_jobs)
+                size = max(1, min(int(_CHUNK_SECONDS / pace), left // (8 * count)))
+                return results + _Chunks(job, shared, items[len(results) :], size, advance).on_processes(n_jobs)
             look_time, look_count = time.perf_counter(), len(results)
     return results
 
 
-class _Pool(Generic[Shared, Item, Result]):
-    """A queue of chunks, emptied by this process and by one feeder thread for each worker."""
+class _Chunks(Generic[Shared, Item, Result]):
+    """Items in chunks of `size`, and the results of those that are done."""
 
     def __init__(
-        self, job: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item], size: int, bar: Any
+        self,
+        job: Callable[[Shared, Item], Result],
+        shared: Shared,
+        items: Sequence[Item],
+        size: int,
+        advance: Callable[[int], object],
     ) -> None:
-        self._job, self._shared, self._bar = job, shared, bar
+        self._job, self._shared, self._advance = job, shared, advance
         self._chunks = [items[start : start + size] for start in range(0, len(items), size)]
-        self._waiting = collections.deque(range(len(self._chunks)))
         self._results: dict[int, list[Result]] = {}
-        self._setbacks: list[BaseException] = []
-        self._changed = threading.Condition()
-        self._workers_ready = 0
 
-    def run(self, n_jobs: int) -> list[Result]:
+    def on_processes(self, n_jobs: int) -> list[Result]:
+        with contextlib.closing(self._left_by_processes(n_jobs)) as numbers:
+            for number in numbers:
+                self._finish(number, [self._job(self._shared, item) for item in self._chunks[number]])
+        return self._joined()
+
+    def on_cluster(self, client: Client, folder: str) -> list[Result]:
+        """Dask runs the tasks of a worker that dies on another."""
+        threads = sum(client.nthreads().values())
+        if not threads:
+            raise ConfigError(f"{client.scheduler.address}: The Dask scheduler has no workers. Start some first.")
+        with self._task_in(folder) as task, client.get_executor(pure=False) as executor:
+            client.run(task, ())  # every worker, also one that would get no chunk
+            collections.deque(self._share_out(executor, task, lambda: threads, works_too=False))
+        return self._joined()
+
+    def _left_by_processes(self, n_jobs: int) -> Generator[int, None, None]:
+        """The chunks for this process to do: its share, and the rest if the workers fail."""
         import joblib
 
         workers = min(joblib.effective_n_jobs(n_jobs), len(self._chunks)) - 1  # it knows containers' quotas
-        with contextlib.ExitStack() as stack:
-            try:
-                parcel = stack.enter_context(_shipped(self._shared))
-            except CannotShip as error:
-                self._setbacks.append(error)
-                workers = 0
-            if workers:
-                executor = start_processes(workers)
-                feeders = [threading.Thread(target=self._feed, args=(executor, parcel)) for _ in range(workers)]
-                stack.callback(self._stop, executor, feeders)
-                for feeder in feeders:
-                    feeder.start()
-            self._work()
-        return [result for number in range(len(self._chunks)) for result in self._results[number]]
-
-    def _work(self) -> None:
-        warned = False
-        while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._waiting or len(self._results) == len(self._chunks))
-                number = self._waiting.popleft() if self._waiting else None
-            if self._setbacks and not warned:
-                warned = True
-                log.warning("Workers could not help, so this goes on with one core: %s", self._setbacks[0])
-            if number is None:
-                return
-            self._finish(number, [self._job(self._shared, item) for item in self._chunks[number]])
-
-    def _feed(self, executor: Any, parcel: str) -> None:
-        number = None
         try:
-            executor.submit(_run_chunk, self._job, parcel, ()).result()  # no chunk waits for a worker's start
-            with self._changed:
-                self._workers_ready += 1
-            while True:
-                with self._changed:
-                    number = self._waiting.popleft() if self._waiting else None
-                if number is None:
-                    return
-                self._finish(number, executor.submit(_run_chunk, self._job, parcel, self._chunks[number]).result())
-        except BaseException as error:
-            # Its chunk goes back. If the fault is the job's and not the worker's, it is raised from there.
-            with self._changed:
-                self._setbacks.append(error)
-                self._waiting.extendleft(() if number is None else [number])
-                self._changed.notify()
+            if workers:
+                with tempfile.TemporaryDirectory() as folder, self._task_in(folder) as task, processes(workers) as pool:
+                    starts = [pool.submit(task, ()) for _ in range(workers)]  # no chunk waits for a worker's start
+                    yield from self._share_out(pool, task, lambda: _count_finished(starts), works_too=True)
+        except Exception as error:  # if the fault is the job's and not a worker's, it is raised again from here
+            log.warning("Workers could not help, so this goes on with one core: %s", error)
+        yield from (number for number in range(len(self._chunks)) if number not in self._results)
+
+    def _share_out(
+        self, pool: Executor, task: Callable[[Sequence[Item]], list[Result]], ready: Callable[[], int], works_too: bool
+    ) -> Iterator[int]:
+        waiting = collections.deque(range(len(self._chunks)))
+        sent: dict[Future[list[Result]], int] = {}
+        while waiting or sent:
+            while waiting and len(sent) < 2 * ready():
+                number = waiting.popleft()
+                sent[pool.submit(task, self._chunks[number])] = number
+            if waiting and works_too:
+                yield waiting.popleft()
+            for future in wait(sent, 0 if waiting and works_too else None, FIRST_COMPLETED).done if sent else ():
+                self._finish(sent.pop(future), future.result())
 
     def _finish(self, number: int, results: list[Result]) -> None:
-        with self._changed:
-            self._results[number] = results
-            self._bar.update(len(results))
-            self._changed.notify()
+        self._results[number] = results
+        self._advance(len(results))
 
-    def _stop(self, executor: Any, feeders: Sequence[threading.Thread]) -> None:
-        with self._changed:
-            self._waiting.clear()
-            is_idle = len(self._results) == len(self._chunks) and self._workers_ready == len(feeders)
-        executor.shutdown(kill_workers=not is_idle)
-        for feeder in feeders:
-            feeder.join()
+    def _joined(self) -> list[Result]:
+        return [result for number in range(len(self._chunks)) for result in self._results[number]]
+
+    @contextlib.contextmanager
+    def _task_in(self, folder: str) -> Iterator[Callable[[Sequence[Item]], list[Result]]]:
+        """`shared` travels in a file. Sent with every chunk, a large data set would cost its size squared."""
+        import joblib
+
+        try:  # with classes and functions of `__main__` or a notebook by value
+            payload = pickle.dumps(joblib.wrap_non_picklable_objects(self._shared, keep_wrapper=False))
+        except Exception as error:
+            raise ConfigError(f"The dataset cannot be pickled, so it cannot go to a worker ({error}).") from error
+        os.makedirs(folder, exist_ok=True)
+        path = os.path.join(folder, f"fastmask-{os.urandom(8).hex()}.tmp")
+        with open(path, "xb") as file:
+            file.write(payload)
+        try:
+            yield functools.partial(_run_chunk, self._job, path, hashlib.sha256(payload).digest())
+        finally:
+            os.remove(path)
 
 
-def pickled(shared: object) -> bytes:
-    """With classes and functions of `__main__` or a notebook by value."""
-    import joblib
-
-    try:
-        return pickle.dumps(joblib.wrap_non_picklable_objects(shared, keep_wrapper=False))
-    except Exception as error:
-        raise CannotShip(f"the dataset cannot be pickled ({error})") from error
+def _count_finished(futures: Sequence[Future[Result]]) -> int:
+    return len([future.result() for future in futures if future.done()])
 
 
 @contextlib.contextmanager
-def _shipped(shared: object) -> Iterator[str]:
-    """A file that holds `shared`. Sent with every task, a large data set would cost its size squared."""
-    with tempfile.TemporaryDirectory(prefix="fastmask-") as folder:
-        with open(os.path.join(folder, "shared.pickle"), "wb") as file:
-            file.write(pickled(shared))
-        yield file.name
-
-
-def start_processes(count: int) -> Any:
+def processes(count: int, env: dict[str, str] | None = None) -> Iterator[Executor]:
     """An executor of joblib's loky, which neither forks nor imports `__main__` again: scripts need no guard."""
     from joblib.externals import loky
 
-    return loky.ProcessPoolExecutor(count, initializer=_follow_parent, initargs=(os.getpid(),), env=_ONE_THREAD)
+    env = {**_ONE_THREAD, **(env or {})}
+    pool = loky.ProcessPoolExecutor(count, initializer=_follow_parent, initargs=(os.getpid(),), env=env)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(kill_workers=True)
 
 
 def _follow_parent(parent: int) -> None:
@@ -200,11 +189,36 @@ def _follow_parent(parent: int) -> None:
 
 
 @functools.lru_cache(maxsize=1)
-def _received(parcel: str) -> Any:
-    with open(parcel, "rb") as file:
-        return pickle.load(file)
+def _received(path: str, digest: bytes) -> object:
+    with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
+        payload = file.read()
+        if hashlib.sha256(payload).digest() == digest:  # whoever else can write to the folder
+            return pickle.loads(payload)
+    raise ConfigError(
+        f"{os.path.dirname(path)}: The worker on {platform.node()} does not see this cache folder. Put the cache on a "
+        "disk that all have under one path; for your own mask code, also declare its inputs."
+    )
 
 
-def _run_chunk(job: Callable[[Any, Item], Result], parcel: str, items: Sequence[Item]) -> list[Result]:
-    shared = _received(parcel)
+def _run_chunk(job: Callable[..., Result], path: str, digest: bytes, items: Sequence[object]) -> list[Result]:
+    shared = _received(path, digest)
     return [job(shared, item) for item in items]
+
+
+def active_cluster() -> Client | None:
+    """The client, if the caller is inside `joblib.parallel_backend("dask")`."""
+    is_possible = "distributed" in sys.modules and "joblib" in sys.modules
+    return getattr(sys.modules["joblib"].parallel.get_active_backend()[0], "client", None) if is_possible else None
+
+
+@contextlib.contextmanager
+def cluster_at(address: str) -> Iterator[None]:
+    """Make the scheduler at `address` the `active_cluster`."""
+    import joblib
+
+    try:
+        client = extras.require("distributed", "Rendering on a cluster").Client(address, timeout=15)
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"{address}: No Dask scheduler answers ({error}). Give it as tcp://HOST:PORT.") from error
+    with client, joblib.parallel_backend("dask"):
+        yield

@@ -1,209 +1,183 @@
-"""Where a dataset's masks come from: a format's records, or the user's code, through the cache."""
+"""`FileSource`: photos from their files, and masks from annotation files through the cache."""
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import os
-from typing import Any, Callable, ContextManager, NamedTuple, Sequence
 
 import numpy as np
 
 from .. import formats
-from ..cache import build, cluster, lookup
+from ..cache import lookup
 from ..cache.store import Store
-from ..core import DataError, Finding, Instances, Recipe, Rendering, bad_data
+from ..core import (
+    ERROR,
+    ConfigError,
+    DataError,
+    Finding,
+    Inspection,
+    Instances,
+    LabelPixels,
+    Origin,
+    Photo,
+    Rendering,
+    Sample,
+    bad_data,
+    log,
+)
 from ..formats.keys import SourceKeys
 from ..formats.record import Record
-from ..io import files
-from ..runtime import locks, pool
-from ..validation.subject import Thresholds
-from . import user as access
+from ..io import files, images
+from ..runtime import locks
+from . import precache
+from .base import CatalogSource, DatasetWithHooks, name_of
 from .classes import Classifier
+from .precache import Outcome, Precached
 from .records import record_of
-from .usercode import masks as user_masks
-from .usercode.cache import RunStore, UserMemo, say_for_this_run
 
 
-class Precached(NamedTuple):
-    """How many images `precache` rendered, and how many it found in the cache."""
+class FileSource(CatalogSource):
+    """Reads the record in each of a dataset's `image_info` entries.
 
-    rendered: int
-    reused: int
+    Attributes:
+        registered: The keys of each `add_source`, and what was found as they were listed.
+    """
 
+    dataset: DatasetWithHooks
 
-class UserCode(NamedTuple):
-    """A user's function that renders masks: the object that it is a method of, and what is declared of it."""
-
-    owner: Any
-    method: str
-    inputs: Callable[[int], Any]
-    is_declared: bool
-    how_to_declare: str
-    version: object = None
-
-
-class Origin(NamedTuple):
-    """Where a dataset's images were registered from, and what its config says about validating them."""
-
-    sources: tuple[SourceKeys, ...] = ()
-    findings: tuple[Finding, ...] = ()
-    split: str = "train"
-    thresholds: Thresholds = Thresholds()
-    trainer: dict[str, Any] | None = None
-    other_splits: Callable[[], dict[str, Any]] = dict
-
-
-class Provider:
-    """All the state that a dataset needs for its masks, kept apart from the attributes of users' classes."""
-
-    def __init__(self, dataset: Any, store: Store) -> None:
-        self.dataset = dataset
-        self.store = store
-        self.origin = Origin()
+    def __init__(self, dataset: DatasetWithHooks, store: Store) -> None:
+        self.dataset, self.store = dataset, store
         self.classifier = Classifier(dataset)
+        self.registered: list[tuple[SourceKeys, list[Finding]]] = []
+        self.origin = Origin()
         self._relisted: dict[SourceKeys, tuple[bytes, dict[str, Record]]] = {}
-        self._run_store: RunStore | None = None
-        self._memo: UserMemo | None = None
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_memo": None}  # another process checks the user's code for itself
+    def findings(self) -> list[Finding]:
+        return [*(finding for _, found in self.registered for finding in found), *super().findings()]
 
-    def for_copy(self, dataset: Any) -> Provider:
-        """The same settings for a shallow copy of the dataset."""
-        provider = Provider(dataset, self.store)
-        provider.origin = self.origin
-        return provider
+    def __getitem__(self, index: int) -> Sample:
+        sample = Sample(images.read(self.photo(index)), self.instances(index))
+        self.check_size(index, sample.image.shape, sample.instances.shape)
+        return sample
 
-    def run_store(self) -> RunStore:
-        """The store for results whose inputs are not declared."""
-        if self._run_store is None or not os.path.isdir(self._run_store.folder):
-            self._run_store = RunStore()
-        return self._run_store
+    def photo(self, index: int) -> Photo:
+        info = self.dataset.image_info[index]
+        if not info["path"]:
+            cause, fix = "The image has no path.", "Give one to add_image, or override load_image."
+            raise bad_data("missing-file", name_of(self.dataset, index), cause, fix)
+        # A user's own code is given the frame that the host reads, which is the stored one.
+        is_users = self.dataset._overrides("render_mask") and not isinstance(info.get("annotation"), Record)
+        record = None if is_users else record_of(info)
+        return Photo(os.path.abspath(info["path"]), upright=False) if record is None else self._current(record).photo()
 
-    def memo(self) -> UserMemo | None:
-        """The keys of the user's mask code, if the masks come from there."""
-        code: UserCode | None = self.dataset._user_code()
-        if code is None:
-            return None
-        with locks.of(code.owner):
-            if self._memo is None:
-                if not code.is_declared:
-                    say_for_this_run(code.owner, code.method, code.how_to_declare)
-                store = self.store if code.is_declared else self.run_store()
-                self._memo = user_masks.memo_of_masks(code.owner, code.method, code.inputs, store, code.version)
-        return self._memo
+    def instances(self, index: int) -> Instances:
+        record = self.record(index)
+        return self._classified(index, record, lookup.fetch(record, self.store))[0]
 
-    def running(self) -> ContextManager[None]:
-        """Around a call of any of the user's code. See `UserMemo.running`."""
-        return contextlib.nullcontext() if self._memo is None else self._memo.running()
+    def inspect(self, index: int) -> Inspection:
+        record = self.record(index)
+        rendering = lookup.fetch(record, self.store)
+        instances, kept = self._classified(index, record, rendering)
+        labels = rendering.instances.labels
+        return Inspection(
+            index,
+            record.path,
+            instances,
+            instances.names(self.classes),
+            rendering.notes,
+            _label_pixels(record, rendering, kept),
+            [labels[position] for position in sorted(set(range(len(labels))).difference(kept))],
+            record.JOINS_PARTS or record.source.split_parts is False,
+        )
 
-    def record(self, image_id: int) -> Record:
+    def discard(self, index: int) -> None:
+        self.store.discard(lookup.key_of(self.record(index).fingerprint()))
+
+    def seems_cached(self) -> bool:
+        """By a look at a few images. If so, a pass to fill the cache would only read it twice."""
+        with contextlib.suppress(DataError):
+            indices = range(len(self) - 1, -1, -max(1, len(self) // 8))
+            return all(lookup.stored(self.record(index), self.store) for index in indices)
+        return False
+
+    def precache(self, n_jobs: int) -> Precached:
+        """Fill the cache for every good image, then raise one error for the others."""
+        records, outcomes = {}, []
+        for index in range(len(self)):
+            try:
+                records[index] = self.record(index)
+            except DataError as error:
+                outcomes += [] if self.dataset._overrides("load_mask") else [Outcome(errors=error.findings)]
+        results = precache.render_all(_ensure_stored, self.store, list(records.values()), n_jobs, self.store)
+        for (index, record), outcome in zip(records.items(), results):
+            try:
+                self.classifier.class_ids(index, record, outcome.labels, outcome.zero_label)
+            except DataError as error:
+                outcome = outcome._replace(errors=error.findings)
+            outcomes.append(outcome)
+        return precache.summary(outcomes)
+
+    def record(self, index: int) -> Record:
         """The record to render for an image."""
-        record = record_of(self.dataset.image_info[image_id])
+        record = record_of(self.dataset.image_info[index])
         if record is None:
-            raise bad_data(
-                "no-mask-source",
-                access.name_of(self.dataset, image_id),
-                "Nothing says where this image's masks are.",
-                "Pass mask_path= to add_image, register it with add_source, or override render_mask.",
-            )
-        record = self.current(record)
+            fix = "Pass mask_path= to add_image, register it with add_source, or override render_mask."
+            cause = "Nothing says where this image's masks are."
+            raise bad_data("no-mask-source", name_of(self.dataset, index), cause, fix)
+        record = self._current(record)
         return record.for_users_image() if self.dataset._overrides("load_image") else record
 
-    def current(self, record: Record) -> Record:
+    def _current(self, record: Record) -> Record:
         """A record that holds its part of a file of many images, as that file now stands."""
-        if record.table_digest is None:
+        digest = None if record.table_digest is None else files.digest(record.annotation)
+        if digest is None or digest == record.table_digest:
             return record
-        digest = files.digest(record.annotation)
-        if digest == record.table_digest:
-            return record
-        with locks.of(self):
+        with locks.named("relisting"):
             if self._relisted.get(record.source, (None,))[0] != digest:
-                records = formats.register(record.source).records
-                self._relisted[record.source] = digest, {new.image: new for new in records}
+                self._relisted[record.source] = _listed_again(record)
             new = self._relisted[record.source][1].get(record.image)
         if new is None:
             cause = f"It was edited, and no longer lists {record.image}."
             raise bad_data("no-mask-source", record.annotation, cause, "Load the dataset again.")
         return new
 
-    def recipe(self, image_id: int) -> tuple[Recipe, Store]:
-        """How to render an image, and where to keep the result."""
-        memo = self.memo()
-        if memo is None:
-            return self.record(image_id), self.store
-        return user_masks.UserRecipe(memo, range(len(memo.owner.image_info))[image_id]), memo.store
-
-    def instances(self, image_id: int) -> Instances:
-        """From the cache, with class ids."""
-        recipe, store = self.recipe(image_id)
-        return self.classified(image_id, recipe, lookup.fetch(recipe, store))[0]
-
-    def classified(self, image_id: int, recipe: Recipe, rendering: Rendering) -> tuple[Instances, list[int]]:
+    def _classified(self, index: int, record: Record, rendering: Rendering) -> tuple[Instances, list[int]]:
         """The rendering's instances that have a class, and their positions in it."""
         instances = rendering.instances
-        if not isinstance(recipe, Record):
-            return instances, list(range(len(instances)))
-        ids = self._class_ids(image_id, recipe, instances.labels, rendering.zero_label)
-        kept = [index for index, class_id in enumerate(ids) if class_id]
+        ids = self.classifier.class_ids(index, record, instances.labels, rendering.zero_label)
+        kept = [position for position, class_id in enumerate(ids) if class_id]
         instances = instances.with_class_ids(instances.class_ids * np.array(ids, np.int32))
         return (instances if len(kept) == len(ids) else instances.select(kept)), kept
 
-    def _class_ids(self, image_id: int, record: Record, labels: tuple[str, ...], zero_label: str) -> list[int]:
-        hook = self.dataset.class_of if self.dataset._overrides("class_of") else None
-        return self.classifier.class_ids(image_id, record, labels, zero_label, hook)
 
-    def precache(self, n_jobs: int) -> Precached:
-        """Fill the cache for every good image, then raise one error for the others."""
-        memo = self.memo()
-        outcomes = self._render_records(n_jobs) if memo is None else self._render_users(memo, n_jobs)
-        errors = [finding for outcome in outcomes for finding in outcome.errors]
-        if errors:
-            raise DataError(*dict.fromkeys(errors))
-        rendered = sum(outcome.rendered for outcome in outcomes)
-        return Precached(rendered, len(outcomes) - rendered)
-
-    def _render_records(self, n_jobs: int) -> list[build.Outcome]:
-        records, outcomes = {}, []
-        for image_id in range(len(self.dataset.image_info)):
-            try:
-                records[image_id] = self.record(image_id)
-            except DataError as error:
-                if not self.dataset._overrides("load_mask"):
-                    outcomes.append(build.Outcome(errors=error.findings))
-        results = _render(
-            build.ensure, self.store, list(records.values()), n_jobs, self.store, lambda record: record.fingerprint()
-        )
-        for (image_id, record), outcome in zip(records.items(), results):
-            try:
-                self._class_ids(image_id, record, outcome.labels, outcome.zero_label)
-            except DataError as error:
-                outcome = outcome._replace(errors=error.findings)
-            outcomes.append(outcome)
-        return outcomes
-
-    def _render_users(self, memo: UserMemo, n_jobs: int) -> list[build.Outcome]:
-        image_ids = range(len(memo.owner.image_info))
-        memo.look(thorough=True)
-        failures = []
-        for image_id in image_ids:  # the code is checked here, before any worker has a copy of it
-            try:
-                memo.fingerprint(image_id)
-                break
-            except DataError as error:
-                failures.append(build.Outcome(errors=error.findings))
-        else:
-            return failures
-        outcomes = _render(user_masks.ensure, memo, image_ids, n_jobs, memo.store, memo.fingerprint)
-        while memo.probed:
-            image_id = memo.probed.pop()
-            outcomes[image_id] = outcomes[image_id]._replace(rendered=True)
-        return outcomes
+def _listed_again(record: Record) -> tuple[bytes, dict[str, Record]]:
+    """The digest of a record's edited file, and the records that it now holds."""
+    try:
+        listing = formats.register(record.source)
+    except ConfigError as error:  # the keys were right before, so it is the file that is wrong
+        raise bad_data("bad-annotation", record.annotation, f"It was edited. {error}", "") from error
+    for finding in listing.findings:
+        if finding.severity == ERROR:
+            log.warning("%s", finding)
+    return next((new.table_digest or b"" for new in listing.records), b""), {new.image: new for new in listing.records}
 
 
-def _render(
-    job: Any, shared: Any, items: Sequence[Any], n_jobs: int, store: Store, fingerprint: Callable[[Any], bytes]
-) -> list[build.Outcome]:
-    if cluster.is_chosen():
-        return cluster.run(job, shared, items, store, lambda item: lookup.key_of(fingerprint(item)))
-    return pool.run(job, shared, items, n_jobs, "Rendering")
+def _ensure_stored(store: Store, record: Record) -> Outcome:
+    """Bad data is an outcome; a bad cache folder raises."""
+    try:
+        stored = lookup.stored(record, store)
+        rendering = stored or lookup.render(record, store.put)
+    except DataError as error:
+        return Outcome(errors=error.findings)
+    return Outcome(stored is None, tuple(dict.fromkeys(rendering.instances.labels)), rendering.zero_label)
+
+
+def _label_pixels(record: Record, rendering: Rendering, kept: list[int]) -> LabelPixels | None:
+    label_image = record.label_pixels()
+    if label_image is None:
+        return None
+    areas: collections.Counter[int] = collections.Counter()
+    for value, crop in zip(rendering.values, rendering.instances.crops):
+        areas[value] += int(np.count_nonzero(crop))
+    return LabelPixels(*label_image, areas, [rendering.values[position] for position in kept])

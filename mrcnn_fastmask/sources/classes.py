@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextvars
 import copy
-from typing import Any, Callable, NamedTuple, Sequence
+from typing import Callable, NamedTuple, Sequence
 
-from ..core import ConfigError, DataError, bad_data, did_you_mean, first_few
+from ..core import ConfigError, DataError, bad_data, did_you_mean, first_few, user_errors
 from ..core.labels import IGNORE_LABEL, LabelRule
 from ..formats.keys import PARSERS, SourceKeys, parse_keys
 from ..formats.record import Record
-from .user import blamed
+from ..runtime import locks
+from .base import DatasetWithHooks, name_of
 
 # A user's class_of(label) may call the default one, which must then apply the aliases of the image's source.
 _rule_in_force: contextvars.ContextVar[LabelRule | None] = contextvars.ContextVar("rule", default=None)
@@ -25,7 +26,7 @@ class _Table(NamedTuple):
 class Classifier:
     """The label rules of one dataset: one for each source, kept up with its classes and aliases."""
 
-    def __init__(self, dataset: Any) -> None:
+    def __init__(self, dataset: DatasetWithHooks) -> None:
         self._dataset = dataset
         self._made_from: object = None
         self._tables: dict[tuple[str | None, SourceKeys | None], _Table] = {}
@@ -74,16 +75,15 @@ class Classifier:
             raise ConfigError(f"{source.origin if source.aliases else origin}: {error}") from None
         return _Table(rule, ids, names)
 
-    def class_ids(
-        self, image_id: int, record: Record, labels: Sequence[str], zero_label: str, hook: Callable[[str], Any] | None
-    ) -> list[int]:
-        """The id of each label, or 0 to leave it out. `hook` is the user's `class_of`, if there is one."""
+    def class_ids(self, image_id: int, record: Record, labels: Sequence[str], zero_label: str) -> list[int]:
+        """The id of each label, or 0 to leave it out."""
+        has_hook = self._dataset._overrides("class_of")
         table = self.table(self._dataset.image_info[image_id]["source"], record)
 
         def id_of(label: str) -> int:
             if not label:
                 return _only_class(table, record.image)
-            name = table.rule.class_of(label) if hook is None else self._ask(hook, image_id, table, label)
+            name = self._ask_hook(image_id, table, label) if has_hook else table.rule.class_of(label)
             return 0 if name is None else table.ids[name]
 
         if zero_label:
@@ -98,13 +98,13 @@ class Classifier:
             raise DataError(*errors)
         return [ids[label] for label in labels]
 
-    def _ask(self, hook: Callable[[str], Any], image_id: int, table: _Table, label: str) -> str | None:
+    def _ask_hook(self, image_id: int, table: _Table, label: str) -> str | None:
         if label == IGNORE_LABEL:
             return None
         token = _rule_in_force.set(table.rule)
         try:
-            with blamed(self._dataset, image_id, f"class_of({label!r})"):
-                name = hook(label)
+            with locks.user_code(), user_errors(name_of(self._dataset, image_id), f"class_of({label!r})"):
+                name = self._dataset.class_of(label)
         finally:
             _rule_in_force.reset(token)
         if name is not None and not (isinstance(name, str) and name in table.ids):

@@ -1,124 +1,168 @@
-"""Scaled images, kept in memory or on disk under the same rules of freshness as masks."""
+"""A source's images at the scale of training, kept in memory or on disk under the same rules of freshness as masks."""
 
 from __future__ import annotations
 
 import contextlib
-import functools
+import hashlib
 import json
 import os
 import struct
-from typing import Any, NamedTuple
+import weakref
+from typing import NamedTuple
 
 import numpy as np
 
-from ..cache.lookup import key_of, unchanged_during
-from ..cache.store import Store
-from ..core import Array, ConfigError
-from ..io import files
-from ..matterport.trainer import Settings
-from ..transforms import resize
-from . import user as access
-from .usercode.cache import RunStore, UserMemo, say_for_this_run
+from ..cache import entry
+from ..cache.lookup import key_of
+from ..cache.store import Store, choose_folder
+from ..cache.temporary import MemoryStore
+from ..core import Array, ConfigError, DataError, Instances, Photo, Rendering, Source
+from ..io import files, images
+from ..transforms.resize import Resize
+from .user import OwnDataset, UserSource
+from .usercode import calls
+from .usercode.cache import CodeCache, Fetched, UserCode
 
 _LENGTH = struct.Struct("<I")
 
 
-class Scaled(NamedTuple):
-    """An image at the scale of training, possibly read-only, and the shape that it had."""
+class ScaledSample(NamedTuple):
+    """An image at the scale of training, possibly read-only, and its instances at their own."""
 
     pixels: Array
-    original_shape: tuple[int, ...]
+    instances: Instances
 
 
-class MemoryStore(Store):
-    """Up to `limit` bytes. When full it admits no more: every pass uses every image, so evicting gains nothing."""
+class _Kept:
+    """The images that are kept of one dataset at one scale.
 
-    def __init__(self, limit: int | None) -> None:
-        super().__init__("memory")
-        self._limit = _default_limit() if limit is None else limit
-        self._blobs: dict[bytes, bytes] = {}
-        self._sizes = 0
+    Attributes:
+        keys: The key of each image that is in memory.
+        masks_seen: For each image, a digest of what `load_mask` gave right after `load_image`.
+    """
 
-    def get(self, key: bytes) -> bytes | None:
-        return self._blobs.get(key)
-
-    def put(self, key: bytes, payload: bytes) -> None:
-        if self._sizes + len(payload) <= self._limit and self._blobs.setdefault(key, payload) is payload:
-            self._sizes += len(payload)
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.code_cache: CodeCache | None = None
+        self.keys: dict[int, bytes] = {}
+        self.masks_seen: dict[int, bytes] = {}
 
 
-def _default_limit() -> int:
-    """4 GB, or an eighth of the machine's memory if that is less."""
-    with contextlib.suppress(AttributeError, ValueError):
-        return min(4 << 30, os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 8)
-    return 1 << 30
+# So that a feed finds the images of the one that it replaces, as in a second `train()`.
+_kept: weakref.WeakValueDictionary[object, _Kept] = weakref.WeakValueDictionary()
 
 
-class ScaledImages:
-    """A dataset's images at the scale of training. `mode` is `Batches`' `cache_images`."""
+class ScaledSamples:
+    """`mode` and `limit` are `Batches`' `cache_images` and `cache_bytes`. A pickled copy starts with empty memory."""
 
-    def __init__(self, reader: access.Reader, settings: Settings, mode: object, limit: int | None) -> None:
+    def __init__(self, source: Source, resize: Resize, mode: bool | str, limit: int | None) -> None:
         if mode and mode not in ("memory", "disk"):
             raise ConfigError(f'`cache_images` is {mode!r}. Use False, "memory" or "disk".')
-        self._reader, self._settings = reader, settings
-        self._scaling = ("image 1", settings.mode, settings.min_dim, settings.max_dim, settings.min_scale)
-        self._store: Store | None = None
-        self._memo: UserMemo | None = None
+        self._source, self._resize, self._mode, self._limit = source, resize, mode, limit
+        self._scaling = ("image 1", *resize)
+        self._kept: _Kept | None = None
         if mode:
-            self._store = MemoryStore(limit) if mode == "memory" else reader.store
-        if self._store is not None and reader.runs_users_image:
-            if mode == "disk" and not reader.declares_inputs:
-                say_for_this_run(reader.owner, "load_image", "declare its inputs to fm.cached() or in mask_inputs")
-                self._store = RunStore()
-            self._memo = UserMemo(
-                reader.owner, self._encoded, reader.image_inputs, self._store, "load_image", self._scaling
-            )
+            dataset = source.dataset if isinstance(source, UserSource) else source
+            disk = dataset._fastmask_files().store if isinstance(dataset, OwnDataset) else Store(choose_folder(None))
+            store = MemoryStore(limit) if mode == "memory" else disk
+            self._kept = _kept.setdefault((id(dataset), resize, store.folder, limit), _Kept(store))
 
-    @property
-    def is_cached(self) -> bool:
-        """Whether `load` may pass `load_image` over."""
-        return self._store is not None
+    def __reduce__(self) -> tuple[object, ...]:
+        return ScaledSamples, (self._source, self._resize, self._mode, self._limit)
 
-    def running(self) -> Any:
-        """Around any of the user's code. See `UserMemo.running`."""
-        return contextlib.nullcontext() if self._memo is None else self._memo.running()
-
-    def load(self, image_id: int) -> Scaled:
-        """From the cache, if there is one; a miss decodes, scales and stores."""
-        if self._store is None:
-            return self._scaled(image_id)
-        fingerprint = functools.partial(self._fingerprint, image_id)
-        payload = self._store.get(key_of(fingerprint()))
-        if payload is None:
-            compute = functools.partial(self._encoded if self._memo is None else self._memo.compute, image_id)
-            key, payload = unchanged_during(compute, fingerprint, access.name_of(self._reader.dataset, image_id))
-            self._store.offer(key, payload)
-        (length,) = _LENGTH.unpack_from(payload)
-        original_shape, shape, dtype = json.loads(payload[_LENGTH.size : _LENGTH.size + length])
-        return Scaled(np.frombuffer(payload, dtype, offset=_LENGTH.size + length).reshape(shape), tuple(original_shape))
-
-    def _fingerprint(self, image_id: int) -> bytes:
-        photo = self._reader.photo(image_id)
-        if photo is not None:
-            return ascii((self._scaling, photo.upright)).encode() + files.digest(photo.path)
-        assert self._memo is not None
-        return self._memo.fingerprint(image_id)
-
-    def _scaled(self, image_id: int) -> Scaled:
-        return scale(self._reader.image(image_id), self._settings, access.name_of(self._reader.dataset, image_id))
-
-    def _encoded(self, image_id: int) -> bytes:
-        pixels, original_shape = self._scaled(image_id)
-        head = json.dumps([original_shape, pixels.shape, pixels.dtype.str]).encode()
-        head += b" " * (-(_LENGTH.size + len(head)) % 16)  # so that the pixels are aligned
-        return b"".join([_LENGTH.pack(len(head)), head, np.ascontiguousarray(pixels).data])
-
-
-def scale(image: Array, settings: Settings, name: str) -> Scaled:
-    """Check that an image suits the model, and scale it."""
-    if image.shape[2:] != (settings.channels,):
-        raise ConfigError(
-            f"{name}: load_image gives shape {image.shape}, but IMAGE_CHANNEL_COUNT is {settings.channels}. "
-            f"Override load_image to return [height, width, {settings.channels}], or correct the config."
+    def instances(self, index: int) -> Instances:
+        """As `Source.instances`. Where that has to load the image, it is kept."""
+        source = self._source
+        needs_image = (
+            self._kept and isinstance(source, UserSource) and source.calls_load_mask and not source.photo(index)
         )
-    return Scaled(resize.scale_image(image, resize.plan_for(image.shape, settings)), image.shape)
+        return self[index].instances if needs_image else source.instances(index)
+
+    def __getitem__(self, index: int) -> ScaledSample:
+        source, kept = self._source, self._kept
+        photo = None if kept is None else source.photo(index)
+        if kept is not None and photo is not None:
+            (pixels, shape), instances = (
+                _decoded(kept, index, self._of_photo(kept.store, photo)),
+                source.instances(index),
+            )
+            if shape[:2] == instances.shape:  # else the photo was replaced between the two
+                return ScaledSample(pixels, instances)
+        elif kept is not None and isinstance(source, UserSource):
+            with source.exclusive():
+                fetched = self._code_cache(kept, source).fetch(index)
+                pixels, shape = _decoded(kept, index, fetched)
+                instances = _masks_for_kept_image(kept, source, index, shape, fetched.is_new)
+            source.check_size(index, shape, instances.shape)
+            return ScaledSample(pixels, instances)
+        image, instances = source[index]
+        return ScaledSample(self._resize.scaled(image), instances)
+
+    def _of_photo(self, store: Store, photo: Photo) -> Fetched:
+        def fingerprint() -> bytes:
+            return ascii((self._scaling, photo.upright)).encode() + files.digest(photo.path)
+
+        key = key_of(fingerprint())
+        payload = store.get(key)
+        if payload is not None:
+            return Fetched(key, payload, is_new=False)
+        read, payload = files.unchanged_during(
+            lambda: _encoded(images.read(photo), self._resize), fingerprint, photo.path
+        )
+        store.offer(key_of(read), payload)
+        return Fetched(key_of(read), payload, is_new=True)
+
+    def _code_cache(self, kept: _Kept, source: UserSource) -> CodeCache:
+        if kept.code_cache is None:
+            dataset, resize = source.dataset, self._resize
+            undeclared = UserCode(dataset, "", lambda index: (), "declare its inputs to fm.cached() or in mask_inputs")
+            masks = dataset._fastmask_code() if isinstance(dataset, OwnDataset) else undeclared
+
+            def inputs(index: int) -> list[str]:
+                return [*filter(os.path.isfile, [source.info(index).path or ""]), *masks.declared_paths(index)]
+
+            version = (self._scaling, vars(dataset).get("load_image"))
+            code = UserCode(masks.dataset, "load_image", inputs, masks.how_to_declare, version)
+            store = code.run_store() if code.how_to_declare and self._mode == "disk" else kept.store
+            kept.code_cache = CodeCache(code, lambda index: _encoded(calls.load_image(dataset, index), resize), store)
+        return kept.code_cache
+
+
+def _masks_for_kept_image(
+    kept: _Kept, source: UserSource, index: int, shape: tuple[int, ...], is_new: bool
+) -> Instances:
+    """`load_mask` may count on what `load_image` leaves behind, and that was passed over unless the image `is_new`.
+
+    So its result stands only if it is the one that it gave in the host's order. Else both are called again.
+    """
+    if not source.calls_load_mask:
+        return source.masks_for(index, shape)
+    if not is_new and index in kept.masks_seen:
+        with contextlib.suppress(DataError):
+            instances = source.masks_for(index, shape)
+            if _digest(instances) == kept.masks_seen[index]:
+                return instances
+    instances = source.masks_for(index, shape) if is_new else source.instances(index)
+    kept.masks_seen[index] = _digest(instances)
+    return instances
+
+
+def _digest(instances: Instances) -> bytes:
+    return hashlib.sha256(entry.encode(Rendering(instances), level=0)).digest()
+
+
+def _encoded(image: Array, resize: Resize) -> bytes:
+    pixels = resize.scaled(image)
+    head = json.dumps([image.shape, pixels.shape, pixels.dtype.str]).encode()
+    head += b" " * (-(_LENGTH.size + len(head)) % 16)  # so that the pixels are aligned
+    return b"".join([_LENGTH.pack(len(head)), head, np.ascontiguousarray(pixels).data])
+
+
+def _decoded(kept: _Kept, index: int, fetched: Fetched) -> tuple[Array, tuple[int, ...]]:
+    """The pixels, and the shape that they had. What memory held of this image before makes room."""
+    if isinstance(kept.store, MemoryStore) and kept.keys.setdefault(index, fetched.key) != fetched.key:
+        kept.store.discard(kept.keys[index])
+        kept.keys[index] = fetched.key
+    start = _LENGTH.size + _LENGTH.unpack_from(fetched.payload)[0]
+    original_shape, shape, dtype = json.loads(fetched.payload[_LENGTH.size : start])
+    return np.frombuffer(fetched.payload, dtype, offset=start).reshape(shape), tuple(original_shape)

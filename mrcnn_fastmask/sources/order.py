@@ -7,7 +7,7 @@ from typing import Collection, Sequence
 
 import numpy as np
 
-from ..core import Floats, Ints
+from ..core import ConfigError, Floats, Ints
 
 
 def repeat_factors(classes_per_image: Sequence[Collection[int]], threshold: float | None) -> Floats:
@@ -54,3 +54,20 @@ class Order:
             np.add.at(counts, turn[ends[:-1].searchsorted(marks, side="right")], 1)
         order = np.repeat(self._image_ids, counts)
         return rng.permutation(order) if self._shuffle else order
+
+
+def check_options(
+    seed: int | None = None, shard: tuple[int, int] = (0, 1), workers: int | None = None, balance: float = False
+) -> None:
+    """Refuse a feed's options that make no sense, by name."""
+
+    def is_count(value: object) -> bool:
+        return isinstance(value, (int, np.integer)) and int(value) >= 0
+
+    for name, value in (("seed", seed), ("workers", workers)):
+        if value is not None and not is_count(value):
+            raise ConfigError(f"`{name}` is {value!r}. Give a whole number from 0, or None.")
+    if not (np.shape(shard) == (2,) and all(map(is_count, shard)) and shard[0] < shard[1]):
+        raise ConfigError(f"`shard` is {shard!r}. Give (index, count), with the index from 0 to count - 1.")
+    if not (isinstance(balance, (int, float)) and 0 <= balance <= 1):
+        raise ConfigError(f"`balance` is {balance!r}. Give True, or a share of the images from 0 to 1.")

@@ -1,204 +1,162 @@
-"""Reading any matterport dataset, ours or a user's, and checking what its code returns."""
+"""`as_source`, and `UserSource`: the source over a dataset of which some or all of the loading code is the user's."""
 
 from __future__ import annotations
 
 import contextlib
-import dis
-import functools
-import os
-from typing import Any, Callable, ContextManager, Iterator
+from typing import ContextManager, Iterator
 
-import numpy as np
-
-from ..cache.store import Store, choose_folder
+from ..cache.store import UnwritableCache
 from ..core import (
-    ERROR,
+    WARNING,
     Array,
-    ConfigError,
     DataError,
-    FastMaskError,
     Finding,
+    Inspection,
     Instances,
-    Rendering,
-    bad_data,
-    first_few,
-    no_pixels,
+    Origin,
+    Photo,
+    Sample,
+    Source,
+    memory,
     size_text,
-    tight_planes,
 )
 from ..io import images
 from ..runtime import locks
+from .annotated import FileSource
+from .base import CatalogSource, DatasetWithHooks, MatterportDataset, name_of
+from .usercode import calls
+from .usercode.cache import UserCode
+from .usercode.masks import CachedMasks
 
 
-class CompactDataset:
-    """A dataset of ours, which can give its masks without making them dense."""
+class OwnDataset(DatasetWithHooks):
+    """What `FastMaskDataset` tells `as_source` of itself. The long names keep clear of those in users' subclasses."""
 
-    def _reader(self, thread_safe: bool) -> Reader:
+    def _fastmask_files(self) -> FileSource:
+        """The source that reads its annotation files."""
         raise NotImplementedError
 
+    def _fastmask_masks(self) -> FileSource | CachedMasks:
+        """What its own `load_mask` takes masks from."""
+        raise NotImplementedError
 
-class Reader:
-    """What the batch feed asks of a dataset. As it stands, it reads a user's own.
+    def _fastmask_code(self) -> UserCode:
+        """Its mask code, with what the user has declared of it."""
+        raise NotImplementedError
 
-    Attributes:
-        owner: The object whose code loads images and masks.
-        runs_users_image: Whether `image` calls code of the user's.
-        declares_inputs: Whether `image_inputs` can be relied on from one run to the next.
-        split: The split that the dataset was loaded from.
+    def _fastmask_source(self) -> Source | None:
+        """The source that it only stands in front of, if there is one."""
+        return None
+
+
+def as_source(dataset: MatterportDataset, thread_safe: bool = False) -> Source:
+    """The source for any matterport dataset. With `thread_safe`, several threads may run its code at once."""
+    source = dataset._fastmask_source() if isinstance(dataset, OwnDataset) else None
+    return UserSource(dataset, thread_safe) if source is None else source
+
+
+class UserSource(CatalogSource):
+    """Calls the user's `load_image` and `load_mask` as the host does: in that order, and nothing in between.
+
+    For a `FastMaskDataset`, a method that is not overridden is not called: its work is left to the `FileSource` or
+    the cache, with no lock and no dense array.
     """
 
-    def __init__(self, dataset: Any, thread_safe: bool) -> None:
-        self.dataset = self.owner = dataset
-        self.store = Store(choose_folder(None))
-        self.runs_users_image = True
-        self.declares_inputs = False
-        self.split = "train"
-        self._thread_safe = thread_safe
+    def __init__(self, dataset: MatterportDataset, thread_safe: bool) -> None:
+        self.dataset, self._thread_safe = dataset, thread_safe
+        self._own = dataset if isinstance(dataset, OwnDataset) else None
+        self.origin = Origin() if self._own is None else self._own._fastmask_files().origin
 
-    def fill_cache(self, n_jobs: int = -1) -> None:
-        """Do what makes the first read of every image's masks quick."""
+    def _files(self) -> FileSource | None:
+        """What reads the photos, unless the user's `load_image` does."""
+        return None if self._own is None or self._own._overrides("load_image") else self._own._fastmask_files()
 
-    def one_turn(self) -> ContextManager[Any]:
+    def _masks(self) -> FileSource | CachedMasks | None:
+        """What gives the masks, unless the user's `load_mask` does."""
+        return None if self._own is None or self._own._overrides("load_mask") else self._own._fastmask_masks()
+
+    @property
+    def calls_load_mask(self) -> bool:
+        """Whether each read of masks runs the user's code."""
+        return self._masks() is None
+
+    def exclusive(self) -> ContextManager[object]:
         """Keep other threads out of the user's code."""
-        return contextlib.nullcontext() if self._thread_safe else locks.of(self.owner)
+        return contextlib.nullcontext() if self._thread_safe else locks.user_code()
 
-    def instances(self, image_id: int, after_image: bool = False) -> Instances:
-        """What `load_mask` gives. `after_image` says that `load_image` has just run for this image."""
-        return from_users(self.dataset, image_id, self.dataset.load_mask, after_image).instances
+    def findings(self) -> list[Finding]:
+        return super().findings() if self._own is None else self._own._fastmask_files().findings()
 
-    def image(self, image_id: int) -> Array:
-        """What `load_image` gives, possibly read-only."""
-        return image_of(self.dataset, image_id)
+    def photo(self, index: int) -> Photo | None:
+        files = self._files()
+        return None if files is None else files.photo(index)
 
-    def photo(self, image_id: int) -> images.Photo | None:
-        """The file that `image` decodes, where that is not left to the user's code."""
-        return None
+    def __getitem__(self, index: int) -> Sample:
+        files = self._files()
+        if files is not None and files is self._masks():
+            return files[index]
+        with self.exclusive() if files is None else contextlib.nullcontext():
+            image = self._image(index) if files is None else images.read(files.photo(index))
+            return Sample(image, self.masks_for(index, image.shape))
 
-    def image_range(self, image_id: int) -> tuple[float, float] | None:
-        """The `image_range` of the image's source."""
-        return None
+    def instances(self, index: int) -> Instances:
+        files, masks = self._files(), self._masks()
+        if masks is not None and files in (None, masks):  # a record compares its size with the photo's by itself
+            return masks.instances(index)
+        if files is not None:
+            return self.masks_for(index, images.shape_of(files.photo(index)))
+        with self.exclusive():
+            return self.masks_for(index, calls.load_image(self.dataset, index).shape)
 
-    def image_inputs(self, image_id: int) -> list[Any]:
-        """The files that a user's `load_image` is known to read."""
-        path = self.dataset.image_info[image_id].get("path")
-        return [path] if isinstance(path, (str, os.PathLike)) and os.path.isfile(path) else []
+    def masks_for(self, index: int, image_shape: tuple[int, ...]) -> Instances:
+        """The masks of an image that has just been loaded."""
+        masks = self._masks()
+        instances = self._inspect_load_mask(index, image_shape).instances if masks is None else masks.instances(index)
+        self.check_size(index, image_shape, instances.shape)
+        return instances
 
+    def inspect(self, index: int) -> Inspection:
+        files, masks = self._files(), self._masks()
 
-def reader_of(dataset: Any, thread_safe: bool = False) -> Reader:
-    """The reader for any prepared matterport dataset."""
-    return dataset._reader(thread_safe) if isinstance(dataset, CompactDataset) else Reader(dataset, thread_safe)
+        def of_size(shape: tuple[int, ...]) -> Inspection:
+            found = self._inspect_load_mask(index, shape) if masks is None else masks.inspect(index)
+            self.check_size(index, shape, found.instances.shape)
+            return found
 
+        if files is None:
+            with self.exclusive():
+                image = self._image(index)
+                found = of_size(image.shape)._replace(image=image)
+        else:
+            found = files.inspect(index) if files is masks else of_size(images.shape_of(files.photo(index)))
+        notes = [note._replace(path=found.path, image_id=index) for note in found.findings]
+        return found._replace(findings=[*notes, *self._wrong_declared_size(index, found.instances.shape)])
 
-def name_of(dataset: Any, image_id: int) -> str:
-    """What to call an image in a message: its path, if it has one."""
-    info = dataset.image_info[image_id]
-    return str(info.get("path") or f"image {image_id} (id {info.get('id')!r} of {info.get('source')!r})")
+    def fill_cache(self, n_jobs: int) -> None:
+        masks = self._masks()
+        if masks is not None and not (isinstance(masks, FileSource) and masks.seems_cached()):
+            with contextlib.suppress(DataError, UnwritableCache):
+                masks.precache(n_jobs)
 
+    def discard(self, index: int) -> None:
+        masks = self._masks()
+        if masks is not None:
+            masks.discard(index)
 
-@contextlib.contextmanager
-def blamed(dataset: Any, image_id: int, what: str) -> Iterator[None]:
-    """Add the image's name to an exception from a user's code."""
-    try:
-        yield
-    except (FastMaskError, MemoryError):
-        raise
-    except Exception as error:
-        cause = f"{what} raised {type(error).__name__}: {error}."
-        fix = "Mend that code, or the file that it reads."
-        raise bad_data("user-code-failed", name_of(dataset, image_id), cause, fix) from error
+    def _image(self, index: int) -> Array:
+        """A copy: `load_image` may read the next image into the same buffer."""
+        return memory.copy_of(calls.load_image(self.dataset, index))
 
+    def _inspect_load_mask(self, index: int, image_shape: tuple[int, ...]) -> Inspection:
+        with self.exclusive():
+            return calls.inspection(
+                self.dataset, index, calls.load_masks(self.dataset, index, "load_mask", image_shape)
+            )
 
-def require_prepared(dataset: Any) -> None:
-    """Refuse what is not a matterport dataset whose `prepare` has run since it last changed."""
-    if getattr(dataset, "num_images", None) != len(getattr(dataset, "image_info", ())):
-        raise ConfigError(
-            f"The {type(dataset).__name__} is not a prepared dataset. Call prepare() after adding images."
-        )
-
-
-@functools.lru_cache(maxsize=64)
-def _hands_over(load_image: Any, load_mask: Any) -> bool:
-    """Whether one sets an attribute that the other reads, counting on the host to call them in that order."""
-    if not (hasattr(load_image, "__code__") and hasattr(load_mask, "__code__")):
-        return False
-    stored = {step.argval for step in dis.get_instructions(load_image) if step.opname == "STORE_ATTR"}
-    return not stored.isdisjoint(load_mask.__code__.co_names)
-
-
-def image_of(dataset: Any, image_id: int) -> Array:
-    """What the dataset's `load_image` gives."""
-    with blamed(dataset, image_id, "load_image"):
-        image = np.asarray(dataset.load_image(image_id))
-    if image.ndim not in (2, 3):
-        cause = f"load_image returned {image.dtype} of shape {image.shape}."
-        raise bad_data("bad-user-result", name_of(dataset, image_id), cause, "Return [height, width, channels].")
-    return image
-
-
-def from_users(dataset: Any, image_id: int, load: Callable[[int], Any], after_image: bool = False) -> Rendering:
-    """Call a user's function that returns `(masks, class_ids)`, and check the result."""
-    what = getattr(load, "__name__", "load_mask")
-    functions = (getattr(method, "__func__", None) for method in (getattr(dataset, "load_image", None), load))
-    if not after_image and _hands_over(*functions):
-        image_of(dataset, image_id)
-    with blamed(dataset, image_id, what):
-        masks, class_ids = map(np.asarray, load(image_id))
-
-    def wrong(cause: str, fix: str, code: str = "bad-user-result") -> DataError:
-        return bad_data(code, name_of(dataset, image_id), f"{what} returned {cause}.", fix)
-
-    if not masks.size and not class_ids.size:  # often of shape (0, 0, 0)
-        has_size = masks.ndim == 3 and all(masks.shape[:2])
-        return Rendering(Instances.from_patches(masks.shape if has_size else image_of(dataset, image_id).shape, []))
-    if masks.ndim == 3 and class_ids.ndim == 1 and not masks[:, :, len(class_ids) :].any():
-        masks = masks[:, :, : len(class_ids)]  # some classes allocate more planes than they fill
-    if masks.ndim != 3 or masks.dtype.kind not in "biuf" or class_ids.shape != masks.shape[2:]:
-        raise wrong(
-            f"{masks.dtype} masks of shape {masks.shape} and class ids of shape {class_ids.shape}",
-            "Return [height, width, N] masks and N ids; a label that the code skips leaves one id too few.",
-        )
-    classes = len(dataset.class_info)
-    strangers = [value for value in class_ids.tolist() if value not in range(1 - classes, classes)]
-    if strangers:
-        raise wrong(
-            f"the class id {first_few(strangers)}, but the dataset has ids up to {classes - 1}",
-            "Return the dataset's own ids, as map_source_class_id gives them.",
-            "bad-class-id",
-        )
-    patches = tight_planes(masks)
-    notes = [no_pixels(f"Mask {plane} of {what}") for plane, patch in enumerate(patches) if patch is None]
-    return Rendering(Instances.from_patches(masks.shape, patches, class_ids=class_ids), notes)
-
-
-def check_sizes(dataset: Any, image_id: int, image_shape: tuple[int, ...], masks_shape: tuple[int, int]) -> None:
-    """Refuse masks that do not have their image's size."""
-    if image_shape[:2] != masks_shape:
-        raise bad_data(
-            "size-mismatch",
-            name_of(dataset, image_id),
-            f"The image is {size_text(image_shape)}, but its masks are {size_text(masks_shape)}.",
-            "Build the masks at the size that load_image returns.",
-        )
-
-
-def setup_errors(dataset: Any, config: Any) -> Iterator[Finding]:
-    """What rules out training before any image is read. `config` is the host's, or None."""
-    if not dataset.image_info:
-        yield Finding(ERROR, "no-images", "", "The dataset has no images.", "Check its paths and its split.")
-    with_classes = {info["source"] for info in dataset.class_info}.union(dataset.source_class_ids)
-    for source, image_id in {info["source"]: i for i, info in enumerate(dataset.image_info)}.items():
-        if source not in with_classes:
-            cause = f"Its source, {source!r}, has no classes, unlike {first_few(sorted(with_classes - {''}))}."
-            fix = "Use one name in add_class and add_image."
-            yield Finding(ERROR, "unknown-source", name_of(dataset, image_id), cause, fix)
-    classes = len(dataset.class_info)
-    stated = config.get("NUM_CLASSES") if isinstance(config, dict) else getattr(config, "NUM_CLASSES", None)
-    if stated not in (None, classes):
-        cause = f"NUM_CLASSES is {stated}, but the dataset has {classes} classes with the background."
-        yield Finding(
-            ERROR,
-            "wrong-num-classes",
-            "trainer" if isinstance(config, dict) else type(config).__name__,
-            cause,
-            f"Set NUM_CLASSES = {classes}.",
-        )
+    def _wrong_declared_size(self, index: int, shape: tuple[int, int]) -> Iterator[Finding]:
+        info = self.dataset.image_info[index]
+        declared = [actual if info.get(key) is None else info[key] for key, actual in zip(("height", "width"), shape)]
+        if [str(side).partition(".")[0] for side in declared] != list(map(str, shape)):  # they may be text
+            cause = f"add_image was told that it is {size_text(declared)}, but it is {size_text(shape)}."
+            fix = "The real size is used. Correct `width` and `height`, or leave them out."
+            yield Finding(WARNING, "wrong-declared-size", name_of(self.dataset, index), cause, fix)

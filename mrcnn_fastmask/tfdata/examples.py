@@ -8,16 +8,17 @@ import os
 from typing import NamedTuple, Sequence
 
 import numpy as np
+import simplejpeg
 from PIL import Image
 
-from ..core import Array, Instances, Ints, bad_data
+from ..core import Array, Instances, Ints, Photo, Source, bad_data, size_text
 from ..io import images
-from ..sources import user as access
 from . import wire
 from .mask_png import mask_png
 
-# What TensorFlow decodes as Pillow does, and how a whole file of each kind ends.
-_COPIED = {"JPEG": (("RGB", "L"), b"\xff\xd9"), "PNG": (("RGB", "RGBA", "L", "LA", "P"), b"IEND")}
+# What TensorFlow decodes as Pillow does.
+_COPIED_MODES = {"jpeg": ("RGB", "L"), "png": ("RGB", "RGBA", "L", "LA", "P")}
+_MOST_PIXELS = ((1 << 29) - 1) // 3  # that its decoders take
 
 
 class Encoded(NamedTuple):
@@ -28,19 +29,20 @@ class Encoded(NamedTuple):
     shape: tuple[int, ...]
 
 
-def record_for(reader: access.Reader, image_id: int, source_id: int, image_range: tuple[float, float] | None) -> bytes:
-    """A serialized Example."""
-    dataset, name = reader.dataset, access.name_of(reader.dataset, image_id)
-    photo = reader.photo(image_id)
+def record_for(
+    source: Source, index: int, source_id: int, image_range: tuple[float, float] | None
+) -> tuple[bytes, bool]:
+    """A serialized Example, and whether it has an object."""
+    info, photo = source.info(index), source.photo(index)
     image = None if photo is None else _copied(photo)
-    with reader.one_turn():
-        pixels = reader.image(image_id) if image is None else None
-        instances = reader.instances(image_id, after_image=image is None)
-    if image is None:
-        image = as_png(_eight_bits(np.asarray(pixels), image_range or reader.image_range(image_id), name))
-    access.check_sizes(dataset, image_id, image.shape, instances.shape)
-    names = [str(dataset.class_info[abs(class_id)]["name"]) for class_id in instances.class_ids.tolist()]
-    return serialize(image, os.path.basename(name), source_id, instances, names)
+    if image is not None:
+        instances = source.instances(index)
+    if image is None or image.shape != instances.shape:  # the photo may have been replaced between the two
+        pixels, instances = source[index]
+        _require_decodable(pixels.shape, info.name)
+        image = as_png(_eight_bits(pixels, image_range or info.image_range, info.name))
+    record = serialize(image, os.path.basename(info.name), source_id, instances, instances.names(source.classes))
+    return record, instances.has_object
 
 
 def serialize(image: Encoded, filename: str, source_id: int, instances: Instances, names: Sequence[str]) -> bytes:
@@ -69,17 +71,31 @@ def serialize(image: Encoded, filename: str, source_id: int, instances: Instance
     )
 
 
-def _copied(photo: images.Photo) -> Encoded | None:
-    """The file's own bytes, if they will do. TensorFlow's decoders ignore EXIF."""
-    with photo.opened() as image:
-        kind, header = "JPEG" if image.format == "MPO" else str(image.format), images.header_of(image)
-        modes, ending = _COPIED.get(kind, ((), b""))
-        if image.mode not in modes or images.has_deep_colour(image) or (photo.upright and header.orientation != 1):
+def _require_decodable(shape: Sequence[int], name: str) -> None:
+    if shape[0] * shape[1] > _MOST_PIXELS:
+        cause = f"It is {size_text(shape)}, and TensorFlow decodes at most {_MOST_PIXELS:,} pixels."
+        raise bad_data("not-exportable", name, cause, "Cut it into smaller images, or use tfdata.as_dataset.")
+
+
+def _copied(photo: Photo) -> Encoded | None:
+    """The file's own bytes, if they will do. TensorFlow ignores EXIF, and refuses flaws that Pillow lets pass."""
+    with images.opened(photo.path, photo.extract) as image:
+        kind, header = str(image.format).lower().replace("mpo", "jpeg"), images.header_of(image)
+        _require_decodable(header.shape(photo.upright), photo.path)
+        is_turned = photo.upright and header.orientation != 1
+        if image.mode not in _COPIED_MODES.get(kind, ()) or images.has_deep_colour(image) or is_turned:
             return None
         data = images.encoded(image)
-        if ending not in data[-16:]:  # cut short, or only followed by a camera's notes: decoding tells which
-            image.load()
-        return Encoded(data, kind.lower(), header.shape(upright=False))
+        try:
+            if kind == "jpeg":  # in grey and at an eighth of its size, which still reads all of it
+                simplejpeg.decode_jpeg(data, "GRAY", min_height=1, min_width=1, min_factor=8)
+            else:
+                image.load()
+                with images.opened(photo.path, lambda: data) as again:
+                    again.verify()  # the checksums
+        except Exception:  # the whole decode that follows says what is wrong, if anything is
+            return None
+        return Encoded(data, kind, header.shape(upright=False))
 
 
 def as_png(pixels: Ints) -> Encoded:

@@ -7,14 +7,17 @@ import json
 import os
 import re
 import shutil
-from typing import Collection, Iterator, NamedTuple, Sequence
+import time
+from typing import Collection, Iterator, Mapping, NamedTuple, Sequence
 
 from ..core import ConfigError, bad_data, first_few
 from ..io import files
+from ..runtime import locks
 
 FORMAT_VERSION = 1
 LABEL_MAP = "label_map.pbtxt"
 _MARK = "# Written by mrcnn-fastmask.\n"
+_ABANDONED_AFTER = 7 * 86_400  # seconds
 _SUFFIX = ".fastmask.json"
 
 
@@ -54,58 +57,70 @@ def _write_manifest(folder: str, name: str, manifest: Manifest) -> None:
         file.write(json.dumps(document, indent=1).encode())
 
 
-def _own_shards(folder: str, name: str) -> list[str]:
-    """Those of an earlier export. Refuses to go on if anyone else's file is in the way."""
-    own = list((read_manifest(folder, name) or Manifest({}, False)).shards)
-    foreign = [file for file in files.names_in(folder) if _is_shard_of(name, file) and file not in own]
-    with contextlib.suppress(FileNotFoundError), open(os.path.join(folder, LABEL_MAP), "rb") as label_map:
-        foreign += [LABEL_MAP] * (label_map.readline() != _MARK.encode())
+def _replaceable(folder: str, names: Collection[str], class_names: Sequence[str]) -> dict[str, list[str]]:
+    """The shards of the earlier exports of these names. Refuses to go on if anything else would be spoilt."""
+    own = {name: list((read_manifest(folder, name) or Manifest({}, False)).shards) for name in names}
+    foreign = [f for name in names for f in files.names_in(folder) if _is_shard_of(name, f) and f not in own[name]]
+    staying = sorted(set(exports_in(folder)).difference(names))
+    with contextlib.suppress(FileNotFoundError), open(os.path.join(folder, LABEL_MAP), "rb") as file:
+        label_map = file.read()
+        foreign += [LABEL_MAP] * (not label_map.startswith(_MARK.encode()))
+        if staying and not foreign and label_map != _label_map(class_names):
+            raise ConfigError(f"{folder}: Its export {first_few(staying)} has other classes. Use another folder.")
     if foreign:
         raise ConfigError(f"{folder}: It holds {first_few(foreign, 3)}, which we did not write. Use another folder.")
     return own
 
 
 @contextlib.contextmanager
-def staging(folder: str, name: str) -> Iterator[str]:
-    """A hidden folder for the new shards. An earlier export stays whole until `publish`."""
-    if not re.fullmatch(r"\w[\w. -]*", name):
-        raise ConfigError(f"The export's name is {name!r}. Use letters, digits, dots, dashes and underscores.")
+def staging(folder: str, names: Collection[str], class_names: Sequence[str]) -> Iterator[str]:
+    """A hidden folder for the new shards of these exports. Earlier ones stay whole until `publish`."""
+    for name in names:
+        if not re.fullmatch(r"\w[\w. -]*", name):
+            raise ConfigError(f"The export's name is {name!r}. Use letters, digits, dots, dashes and underscores.")
     os.makedirs(folder, exist_ok=True)
-    _own_shards(folder, name)
-    for entry in os.listdir(folder):
-        if re.fullmatch(rf"\.fastmask-{re.escape(name)}-[0-9a-f]{{16}}", entry):  # left by a run that was killed
-            shutil.rmtree(os.path.join(folder, entry), ignore_errors=True)
-    stage = os.path.join(folder, f".fastmask-{name}-{os.urandom(8).hex()}")
-    os.mkdir(stage)
-    try:
+    stage = os.path.join(folder, f".fastmask-export-{os.urandom(8).hex()}")
+    with contextlib.ExitStack() as stack:
+        with locks.on_folder(folder):
+            _replaceable(folder, names, class_names)
+            for entry in filter(re.compile(r"\.fastmask-.+-[0-9a-f]{16}").fullmatch, os.listdir(folder)):
+                _remove_if_abandoned(os.path.join(folder, entry))
+            os.mkdir(stage)
+            stack.enter_context(locks.on_folder(stage))
+            stack.callback(shutil.rmtree, stage, ignore_errors=True)
         yield stage
-    finally:
-        shutil.rmtree(stage, ignore_errors=True)
 
 
-def publish(folder: str, name: str, staged: Sequence[str], class_names: Sequence[str]) -> list[str]:
-    """Put the staged shards in place of the old ones, which all go first: a glob never finds a mix of both."""
-    old = _own_shards(folder, name)
-    new = [f"{name}-{number:05}-of-{len(staged):05}.tfrecord" for number in range(len(staged))]
-    sizes = dict(zip(new, map(os.path.getsize, staged)))
-    _write_manifest(folder, name, Manifest(dict.fromkeys(sorted({*old, *new}), 0), is_complete=False))
-    for shard in old:
-        with contextlib.suppress(FileNotFoundError):
-            os.remove(os.path.join(folder, shard))
-    with files.replacing(os.path.join(folder, LABEL_MAP)) as file:
-        file.write(_label_map(class_names))
-    for path, shard in zip(staged, new):
-        os.replace(path, os.path.join(folder, shard))
-    _write_manifest(folder, name, Manifest(sizes, is_complete=True))
-    return [os.path.join(folder, shard) for shard in new]
+def _remove_if_abandoned(stage: str) -> None:
+    """Its export was killed if nobody holds its lock. Where there are no locks, its age tells."""
+    with locks.on_folder(stage, wait=False) as is_free, contextlib.suppress(FileNotFoundError):
+        if is_free or time.time() - os.path.getmtime(stage) > _ABANDONED_AFTER:
+            shutil.rmtree(stage, ignore_errors=True)
 
 
-def require_same_classes(folder: str, class_names: Sequence[str], replaced: Collection[str]) -> None:
-    """The exports that stay in the folder go on using its label map."""
-    staying = sorted(set(exports_in(folder)).difference(replaced))
-    with contextlib.suppress(FileNotFoundError), open(os.path.join(folder, LABEL_MAP), "rb") as file:
-        if staying and file.read() != _label_map(class_names):
-            raise ConfigError(f"{folder}: Its export {first_few(staying)} has other classes. Use another folder.")
+def publish(folder: str, staged: Mapping[str, Sequence[str]], class_names: Sequence[str]) -> dict[str, list[str]]:
+    """Put each export's staged shards in place of its old ones, and give their paths.
+
+    Every old shard goes before the label map changes: a glob never finds a mix of both, or old ids under new names.
+    """
+    new = {
+        name: {f"{name}-{number:05}-of-{len(paths):05}.tfrecord": path for number, path in enumerate(paths)}
+        for name, paths in staged.items()
+    }
+    with locks.on_folder(folder):
+        for name, old in _replaceable(folder, staged, class_names).items():
+            _write_manifest(folder, name, Manifest(dict.fromkeys(sorted({*old, *new[name]}), 0), is_complete=False))
+            for shard in old:
+                with contextlib.suppress(FileNotFoundError):
+                    os.remove(os.path.join(folder, shard))
+        with files.replacing(os.path.join(folder, LABEL_MAP)) as file:
+            file.write(_label_map(class_names))
+        for name, shards in new.items():
+            sizes = {shard: os.path.getsize(path) for shard, path in shards.items()}
+            for shard, path in shards.items():
+                os.replace(path, os.path.join(folder, shard))
+            _write_manifest(folder, name, Manifest(sizes, is_complete=True))
+    return {name: [os.path.join(folder, shard) for shard in shards] for name, shards in new.items()}
 
 
 def _label_map(class_names: Sequence[str]) -> bytes:

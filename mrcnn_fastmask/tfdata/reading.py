@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..core import ConfigError, Instances, bad_data
-from ..matterport.batches import check_options
 from ..runtime import extras
+from ..sources.order import check_options
 from . import examples, wire, workers
 from .decoding import decode
 from .shard_files import find_shards

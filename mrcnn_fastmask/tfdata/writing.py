@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import os
-from typing import IO, Any, Iterable, NamedTuple
+from typing import IO, Generator, Iterable, Mapping, NamedTuple
 
 import numpy as np
 
-from ..core import ConfigError, DataError, Finding
+from ..core import ConfigError, Finding, Source
 from ..formats.keys import PARSERS, parse_keys
-from ..runtime import pool, prefetch
-from ..sources import user as access
+from ..runtime import pool, progress
+from ..sources import gate
+from ..sources.base import MatterportDataset, require_prepared
+from ..sources.user import as_source
 from . import examples, export_folder, wire
 
 _SHARD_BYTES = 128 << 20
@@ -25,7 +27,7 @@ class Exported(NamedTuple):
 
 
 def write_tfrecords(
-    dataset: Any,
+    dataset: MatterportDataset,
     folder: str | os.PathLike[str],
     name: str | None = None,
     *,
@@ -33,7 +35,6 @@ def write_tfrecords(
     seed: int = 0,
     image_range: tuple[float, float] | None = None,
     n_jobs: int = -1,
-    replaced_next: Iterable[str] = (),
 ) -> Exported:
     """Write NAME-00000-of-00008.tfrecord and so on, a label_map.pbtxt, and a manifest. It needs no TensorFlow.
 
@@ -47,62 +48,76 @@ def write_tfrecords(
         seed: Decides the order of the images.
         image_range: The values that become 0 and 255, for images deeper than 8 bits.
         n_jobs: Threads that encode; -1 takes one for each core.
-        replaced_next: Other exports in the folder that are about to be replaced too, and may have other classes.
     """
-    access.require_prepared(dataset)
-    errors = list(access.setup_errors(dataset, None))
-    if errors:
-        raise DataError(*errors)
+    require_prepared(dataset)
+    source = as_source(dataset)
+    image_range = parse_keys({"image_range": image_range}, PARSERS, "write_tfrecords").get("image_range")
+    name = name or source.origin.split
+    return write_together({name: source}, folder, shards, n_jobs, seed, image_range)[name]
+
+
+def write_together(
+    sources: Mapping[str, Source],
+    folder: str | os.PathLike[str],
+    shards: int | None,
+    n_jobs: int,
+    seed: int = 0,
+    image_range: tuple[float, float] | None = None,
+) -> dict[str, Exported]:
+    """`write_tfrecords` for sources with the same classes, by name. All exports are replaced, or none is."""
     if shards is not None and shards < 1:
         raise ConfigError(f"`shards` is {shards}. Give 1 or more, or None for one for every 128 MB.")
-    image_range = parse_keys({"image_range": image_range}, PARSERS, "write_tfrecords").get("image_range")
-    reader, folder = access.reader_of(dataset), os.path.abspath(folder)
-    name = name or reader.split
-    order = np.random.RandomState(seed).permutation(dataset.image_ids).tolist()
-    source_ids = _source_ids(dataset)
-
-    def encode(image_id: int) -> bytes | DataError:
-        try:
-            return wire.framed(examples.record_for(reader, image_id, source_ids[image_id], image_range))
-        except DataError as error:
-            return error
-
-    with export_folder.staging(folder, name) as stage:
-        class_names = [str(info["name"]) for info in dataset.class_info[1:]]
-        export_folder.require_same_classes(folder, class_names, {name, *replaced_next})
-        reader.fill_cache(n_jobs)
-        records = prefetch.in_order(encode, order, pool.process_count(n_jobs))
-        with contextlib.closing(records):
-            staged = _write_shards(records, len(order), shards, stage)
-        return Exported(export_folder.publish(folder, name, staged, class_names), len(order))
+    for source in sources.values():
+        gate.raise_errors(gate.setup_findings(source, source.origin.num_classes))
+    folder, class_names = os.path.abspath(folder), next(iter(sources.values())).classes[1:]
+    staged, counts = {}, {name: len(source.indices()) for name, source in sources.items()}
+    with export_folder.staging(folder, sources, class_names) as stage:
+        for name, source in sources.items():
+            with contextlib.closing(_records(source, name, n_jobs, seed, image_range)) as records:
+                staged[name] = _write_shards(records, counts[name], shards, os.path.join(stage, f"{name}-"))
+        published = export_folder.publish(folder, staged, class_names)
+    return {name: Exported(paths, counts[name]) for name, paths in published.items()}
 
 
-def _source_ids(dataset: Any) -> list[int]:
-    """Readers want distinct integers. COCO's evaluation wants the file's own, so those are kept where they serve."""
-    ids = [info["id"] for info in dataset.image_info]
-    are_numbers = all(isinstance(key, (int, np.integer)) and 0 <= int(key) < 1 << 63 for key in ids)
-    return list(map(int, ids)) if are_numbers and len(set(ids)) == len(ids) else list(range(len(ids)))
-
-
-def _write_shards(records: Iterable[bytes | DataError], count: int, shards: int | None, stage: str) -> list[str]:
-    paths: list[str] = []
+def _records(
+    source: Source, name: str, n_jobs: int, seed: int, image_range: tuple[float, float] | None
+) -> Generator[bytes, None, None]:
+    """In a shuffled order. After a bad image it only looks for more, and then raises."""
+    order, source_ids = np.random.RandomState(seed).permutation(source.indices()).tolist(), _source_ids(source)
     errors: list[Finding] = []
-    with pool.progress_bar("Exporting", count) as bar, contextlib.ExitStack() as current:
+    objects = 0
+
+    def encode(index: int) -> tuple[bytes, bool]:
+        record, has_object = examples.record_for(source, index, source_ids[index], image_range)
+        return wire.framed(record), has_object
+
+    source.fill_cache(n_jobs)
+    for _, (record, has_object) in progress.good_results(
+        encode, order, pool.process_count(n_jobs), "Exporting", errors
+    ):
+        objects += has_object
+        yield from () if errors else [record]
+    gate.raise_errors(errors or [gate.no_objects(len(order))] * (gate.needs_objects(name) and not objects))
+
+
+def _source_ids(source: Source) -> list[int]:
+    """Readers want distinct integers. COCO's evaluation wants the file's own, so those are kept where they serve."""
+    ids = [source.info(index).id for index in range(len(source))]
+    numbers = [int(key) for key in ids if isinstance(key, (int, np.integer)) and 0 <= int(key) < 1 << 63]
+    return numbers if len(set(numbers)) == len(ids) else list(range(len(ids)))
+
+
+def _write_shards(records: Iterable[bytes], count: int, shards: int | None, prefix: str) -> list[str]:
+    paths: list[str] = []
+    with contextlib.ExitStack() as current:
         file: IO[bytes] | None = None
         for index, record in enumerate(records):
-            bar.update()
-            if isinstance(record, DataError):
-                errors += record.findings
-            if errors or isinstance(record, DataError):
-                continue
             if file is None or (index * shards // count >= len(paths) if shards else file.tell() >= _SHARD_BYTES):
                 current.close()
-                paths.append(os.path.join(stage, str(len(paths))))
+                paths.append(f"{prefix}{len(paths)}")
                 file = current.enter_context(open(paths[-1], "xb"))
                 current.callback(_sync, file)
             file.write(record)
-    if errors:
-        raise DataError(*errors)
     return paths
 
 

@@ -1,60 +1,98 @@
-"""Augmentation of any kind, as one function of an image, its instances and a generator."""
+"""Augmentation of any kind, as one function from a sample and a generator to a sample."""
 
 from __future__ import annotations
 
-import copy
-from typing import Any
+import contextlib
+from typing import Callable, Tuple
 
 import numpy as np
 
-from ..core import Array, ConfigError, Instances
+from ..core import Array, ArrayLike, Bools, ConfigError, Instances, Sample, memory
+from ..runtime import generators, locks
 from .augmenters import LIBRARIES, Augmenter
 from .instance_map import Blended, InstanceMap
+from .step_checks import USE_A_FUNCTION, refuse_unsafe_steps
 
-_IMAGE_ONLY_STEPS = ("Lambda", "SelectiveChannelTransform")  # they apply anything at all to the image alone
-_USE_A_FUNCTION = "Remove it, or write the step as a function f(image, masks, rng) that moves both."
+Function = Callable[[Array, Bools, np.random.Generator], Tuple[ArrayLike, ArrayLike]]
+
+DRAWS = 20  # of an augmentation that leaves no object
+_CALLS_TO_TRUST = 8
 
 
 class Augmentation:
-    """An imgaug augmenter, an albumentations pipeline, or a function `f(image, masks, rng)`."""
+    """An imgaug augmenter, an albumentations pipeline, or a function `f(image, masks, rng)`.
 
-    def __init__(self, given: Any, channels: int) -> None:
-        self._function = given
-        self._augmenter: Augmenter | None = None
-        for kind in type(given).__mro__:
-            library = kind.__module__.partition(".")[0]
-            if library in LIBRARIES:
-                self._augmenter = LIBRARIES[library](given)
-                _refuse_unsafe_steps(self._augmenter, library, channels)
-                break
+    A function, like a step of the user's own in a pipeline, runs on one thread at a time unless it is `thread_safe`.
+    """
+
+    def __init__(self, given: Function, channels: int, thread_safe: bool = False) -> None:
         if not callable(given):
             raise ConfigError(
                 f"`augmentation` is a {type(given).__name__}. Pass an imgaug augmenter, an albumentations pipeline, "
                 "or a function f(image, masks, rng) -> (image, masks)."
             )
+        packages = (kind.__module__.partition(".")[0] for kind in type(given).__mro__)
+        library = next((LIBRARIES[package] for package in packages if package in LIBRARIES), None)
+        self._function, self._thread_safe = given, thread_safe
+        self._pipeline: Augmenter | None = None if library is None else library(given)
+        self._runs_user_code, self._uses_global_generators, self._calls = True, False, 0
+        if self._pipeline is not None:
+            refuse_unsafe_steps(self._pipeline, channels)
+            self._runs_user_code = any(map(self._pipeline.is_users, self._pipeline.steps()))
+            self._uses_global_generators = self._pipeline.seeds_global_generators()
 
-    def __call__(self, image: Array, instances: Instances, rng: np.random.Generator) -> tuple[Array, Instances]:
-        """`image` may be overwritten. Instances that leave the picture are left out."""
-        shape, dtype = image.shape, image.dtype
-        if self._augmenter is None:
+    @property
+    def may_run_in_background(self) -> bool:
+        """False if it uses the global generators, or may yet turn out to: so does the thread that trains.
+
+        Existing code often seeds them once for the image and again for its masks, and a draw in between would move
+        the two apart.
+        """
+        return not self._uses_global_generators and (self._calls >= _CALLS_TO_TRUST or not self._runs_user_code)
+
+    def __call__(self, sample: Sample, rng: np.random.Generator) -> Sample:
+        """The sample's image may be overwritten. Instances that leave the picture are left out."""
+        if not (self._runs_user_code or self._uses_global_generators):
+            return self._augmented(sample, rng)
+        with contextlib.nullcontext() if self._thread_safe and self.may_run_in_background else locks.user_code():
+            before = generators.state()
+            image, instances = self._augmented(sample, rng)
+            self._uses_global_generators |= generators.state() != before
+            self._calls += 1
+            return Sample(memory.copy_of(image), instances)  # it may write the next image into the same buffer
+
+    def keeping_an_object(self, fresh_sample: Callable[[], Sample], rng: np.random.Generator) -> Sample | None:
+        """The first draw that keeps an object, or None if the objects lie where the augmentation never looks."""
+        for _ in range(DRAWS):
+            sample = self(fresh_sample(), rng)
+            if sample.instances.has_object:
+                return sample
+        everything = Instances.from_dense(np.ones((*sample.instances.shape, 1), bool), [1])
+        if not any(len(self(Sample(fresh_sample().image, everything), rng).instances) for _ in range(DRAWS)):
+            raise ConfigError("The augmentation leaves no object, even of one that fills the image. Make it milder.")
+        return None
+
+    def _augmented(self, sample: Sample, rng: np.random.Generator) -> Sample:
+        (image, instances), shape, dtype = sample, sample.image.shape, sample.image.dtype
+        if self._pipeline is None:
             image, masks = map(np.asarray, self._function(image, instances.to_dense(), rng))
             _require_shape("image", image.shape, shape)
             _require_shape("masks", masks.shape, (*instances.shape, len(instances)))
-            return image, Instances.from_dense(masks, instances.class_ids)
-        overlay = InstanceMap(instances)
-        image, moved = self._augmenter(image, overlay.map, int(rng.integers(1 << 31)))
+            return Sample(image, Instances.from_dense(masks, instances.class_ids))
+        instance_map = InstanceMap(instances)
+        image, moved = self._pipeline(image, instance_map.map, int(rng.integers(1 << 31)))
         if image.dtype != dtype:
             raise ConfigError(
-                f"The augmentation turned {dtype} pixels into {image.dtype}, and MEAN_PIXEL is subtracted afterwards. "
+                f"The augmentation turned {dtype} pixels into {image.dtype}, and the mean is subtracted afterwards. "
                 "Remove steps such as Normalize, ToFloat and ToTensor."
             )
-        image = image[:, :, None] if image.ndim == 2 else image
+        image = np.atleast_3d(image)
         _require_shape("image", image.shape, shape)
         _require_shape("masks", moved.shape, instances.shape)
         try:
-            return image, overlay.read(moved)
+            return Sample(image, instance_map.read(moved))
         except Blended:
-            raise ConfigError(f"A step of the augmentation blends or repaints masks. {_USE_A_FUNCTION}") from None
+            raise ConfigError(f"A step of the augmentation blends or repaints masks. {USE_A_FUNCTION}") from None
 
 
 def _require_shape(what: str, shape: tuple[int, ...], expected: tuple[int, ...]) -> None:
@@ -63,38 +101,3 @@ def _require_shape(what: str, shape: tuple[int, ...], expected: tuple[int, ...])
             f"The augmentation turned {what} of shape {expected} into {shape}. The model's input size is fixed, so "
             "resize or pad back to it; to drop an instance, empty its mask and keep its plane."
         )
-
-
-def _refuse_unsafe_steps(augmenter: Augmenter, library: str, channels: int) -> None:
-    """Try, before training, each step that may not know how to move masks: users' own, and imgaug's pillike."""
-    for step in augmenter.steps(augmenter.pipeline):
-        kind = type(step)
-        is_pillike_affine = kind.__module__.endswith("pillike") and kind.__name__ == "Affine"
-        if kind.__module__.startswith(library) and kind.__name__ not in _IMAGE_ONLY_STEPS and not is_pillike_affine:
-            continue
-        certain = copy.copy(step)
-        if isinstance(getattr(step, "p", None), (int, float)):
-            certain.p = 1.0
-        for seed in range(8):
-            if not _moves_both(type(augmenter)(certain), channels, seed):
-                name = "pillike.Affine, which RandAugment also uses," if is_pillike_affine else kind.__name__
-                raise ConfigError(f"{name} moves the image and not its masks. {_USE_A_FUNCTION}")
-
-
-def _moves_both(step: Augmenter, channels: int, seed: int) -> bool:
-    """On a mosaic of flat cells, the moved labels still explain the moved image, whatever happened to its colours."""
-    rng = np.random.default_rng(seed)
-    centres = rng.integers(128, size=(2, 60, 1, 1))
-    cells = ((np.indices((128, 128))[:, None] - centres) ** 2).sum(axis=0).argmin(axis=0).astype(np.int32)
-    mosaic = rng.integers(256, size=60).astype(np.uint8)[cells][:, :, None].repeat(channels, axis=2)
-    try:
-        image, labels = step(mosaic, cells + 1, seed)
-    except AssertionError:  # how imgaug says that it takes no maps
-        return False
-    except Exception:  # it may need real images; then it is judged on those
-        return True
-    if image.shape[:2] != labels.shape:
-        return False
-    grey, cell = np.reshape(image, (labels.size, -1)).mean(axis=1), np.unique(labels, return_inverse=True)[1].ravel()
-    cell_means = np.bincount(cell, grey) / np.bincount(cell)
-    return bool((grey - cell_means[cell]).var() <= 0.5 * grey.var() + 1e-9)

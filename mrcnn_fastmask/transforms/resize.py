@@ -1,4 +1,4 @@
-"""The host's resize, pad and crop, for an image and for instances."""
+"""Scaling, padding and cropping an image and its instances to the size of a network's input."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ from typing import Callable, Iterator, NamedTuple
 
 import numpy as np
 
-from ..core import Array, Instances, Ints, Patch, tight_patch
-from ..matterport.trainer import Settings
+from ..core import Array, Instances, Ints, Patch, Sample, tight_patch
 from ..runtime import extras
 
+MODES = ("square", "pad64", "crop", "none")
 _CV2_TYPES = tuple(map(np.dtype, (np.uint8, np.uint16, np.int16, np.float32, np.float64)))
+_CROP_DRAWS = 100
 
 
 class Placement(NamedTuple):
@@ -42,57 +43,120 @@ class Placement(NamedTuple):
         top = -pick(self.scaled[0] - side)
         return self._replace(top=top, left=-pick(self.scaled[1] - side), shape=(side, side))
 
+    def moved(self, instances: Instances) -> Instances:
+        """The instances in the input's frame, without those that lose every pixel."""
+        return Instances.from_patches(self.shape, list(self.patches(instances)), instances.labels, instances.class_ids)
 
-def plan_for(shape_hw: tuple[int, ...], settings: Settings) -> Placement:
-    """The host's choice of scale and padding. In crop mode, the whole scaled image before any crop."""
-    height, width = shape_hw[:2]
-    scale = 1.0
-    if settings.mode != "none":
-        scale = max(1.0, settings.min_dim / min(height, width), settings.min_scale)
-    if settings.mode == "square" and round(max(height, width) * scale) > settings.max_dim:
-        scale = settings.max_dim / max(height, width)
-    shape = scaled = (round(height * scale), round(width * scale))
-    if settings.mode == "square":
-        shape = (settings.max_dim, settings.max_dim)
-    elif settings.mode == "pad64":
-        shape = (scaled[0] + -scaled[0] % 64, scaled[1] + -scaled[1] % 64)
-    return Placement(scale, scaled, (shape[0] - scaled[0]) // 2, (shape[1] - scaled[1]) // 2, shape)
-
-
-def scale_image(image: Array, plan: Placement) -> Array:
-    """An `[H, W, C]` image at the plan's scale: bilinear, and like the host's without anti-aliasing."""
-    if plan.scaled == image.shape[:2]:
-        return image
-    cv2 = extras.require("cv2", "Resizing images for training")
-    source = image if image.dtype in _CV2_TYPES else image.astype(np.float64)
-    scaled: Array = cv2.resize(source, plan.scaled[::-1], interpolation=cv2.INTER_LINEAR)
-    return scaled.astype(image.dtype, copy=False).reshape(*plan.scaled, -1)
+    def patches(self, instances: Instances) -> Iterator[Patch | None]:
+        """Each instance in the input's frame, computed when it is asked for."""
+        (y1, x1, y2, x2), boxes = self.window, instances.boxes
+        if self.scaled == instances.shape == (y2 - y1, x2 - x1):  # only padded
+            yield from (Patch(y1 + y, x1 + x, crop) for (y, x), crop in zip(boxes[:, :2].tolist(), instances.crops))
+            return
+        rows = _sources(instances.shape[0], self.scale)[y1 - self.top : y2 - self.top]
+        columns = _sources(instances.shape[1], self.scale)[x1 - self.left : x2 - self.left]
+        downs, acrosses = rows.searchsorted(boxes[:, ::2]), columns.searchsorted(boxes[:, 1::2])
+        for crop, box, down, across in zip(instances.crops, boxes.tolist(), downs.tolist(), acrosses.tolist()):
+            at_y, at_x = rows[down[0] : down[1]] - box[0], columns[across[0] : across[1]] - box[1]
+            yield tight_patch(crop[at_y].T[at_x].T, y1 + down[0], x1 + across[0])  # twice as quick as picking columns
 
 
-def resize_instances(instances: Instances, plan: Placement) -> Instances:
-    """The instances in the input's frame, without those that lose every pixel."""
-    patches = list(resized_patches(instances, plan))
-    return Instances.from_patches(plan.shape, patches, instances.labels, instances.class_ids)
+class Placed(NamedTuple):
+    """A sample in the input's frame. Its image fills the placement's window, or all of the input once it is padded."""
+
+    original_shape: tuple[int, int]
+    placement: Placement
+    image: Array
+    instances: Instances
+
+    @property
+    def filled(self) -> tuple[int, int, int, int]:
+        """Where the image goes."""
+        return (0, 0, *self.placement.shape) if self.image.shape[:2] == self.placement.shape else self.placement.window
+
+    def padded(self) -> Sample:
+        """With the whole input's pixels in a new array."""
+        canvas = np.zeros((*self.placement.shape, self.image.shape[2]), self.image.dtype)
+        y1, x1, y2, x2 = self.filled
+        canvas[y1:y2, x1:x2] = self.image
+        return Sample(canvas, self.instances)
 
 
-def resized_patches(instances: Instances, plan: Placement) -> Iterator[Patch | None]:
-    """Each instance in the input's frame, computed when it is asked for."""
-    y1, x1, y2, x2 = plan.window
-    if plan.scaled == instances.shape == (y2 - y1, x2 - x1):  # only padded
-        corners = (instances.boxes[:, :2] + (plan.top, plan.left)).tolist()
-        yield from (Patch(y, x, crop) for (y, x), crop in zip(corners, instances.crops))
-        return
-    rows = _sources(instances.shape[0], plan.scale)[y1 - plan.top : y2 - plan.top]
-    columns = _sources(instances.shape[1], plan.scale)[x1 - plan.left : x2 - plan.left]
-    downs, acrosses = rows.searchsorted(instances.boxes[:, ::2]), columns.searchsorted(instances.boxes[:, 1::2])
-    for crop, box, down, across in zip(instances.crops, instances.boxes.tolist(), downs.tolist(), acrosses.tolist()):
-        at_y, at_x = rows[down[0] : down[1]] - box[0], columns[across[0] : across[1]] - box[1]
-        yield tight_patch(crop[at_y].T[at_x].T, y1 + down[0], x1 + across[0])  # twice as quick as picking columns
+class Resize(NamedTuple):
+    """Enlarge until the short side is `min_dim`, and by at least `min_scale`. Then, by `mode`:
+
+    - square: shrink until the long side fits `max_dim`, and pad to that square;
+    - pad64: pad each side to a multiple of 64;
+    - crop: cut a random square of `min_dim`.
+
+    The mode none changes nothing.
+    """
+
+    mode: str
+    min_dim: int
+    max_dim: int
+    min_scale: float
+
+    def placement(self, shape_hw: tuple[int, ...]) -> Placement:
+        """The scale and the padding. In crop mode, the whole scaled image before any crop."""
+        height, width = shape_hw[:2]
+        scale = 1.0 if self.mode == "none" else max(1.0, self.min_dim / min(height, width), self.min_scale)
+        if self.mode == "square" and round(max(height, width) * scale) > self.max_dim:
+            scale = self.max_dim / max(height, width)
+        shape = scaled = (round(height * scale), round(width * scale))
+        if self.mode == "square":
+            shape = (self.max_dim, self.max_dim)
+        elif self.mode == "pad64":
+            shape = (scaled[0] + -scaled[0] % 64, scaled[1] + -scaled[1] % 64)
+        return Placement(scale, scaled, (shape[0] - scaled[0]) // 2, (shape[1] - scaled[1]) // 2, shape)
+
+    def input_shape(self, shape_hw: tuple[int, int]) -> tuple[int, int]:
+        """The `(height, width)` that an image ends with."""
+        return (self.min_dim, self.min_dim) if self.mode == "crop" else self.placement(shape_hw).shape
+
+    def scaled(self, image: Array) -> Array:
+        """The first step, which may be cached: bilinear, without anti-aliasing."""
+        size = self.placement(image.shape).scaled
+        if size == image.shape[:2]:
+            return image
+        cv2 = extras.require("cv2", "Resizing images for training")
+        source = image if image.dtype in _CV2_TYPES else image.astype(np.float64)
+        scaled: Array = cv2.resize(source, size[::-1], interpolation=cv2.INTER_LINEAR)
+        return scaled.astype(image.dtype, copy=False).reshape(*size, *image.shape[2:])
+
+    def place(self, scaled_image: Array, instances: Instances, pick: Callable[[int], int]) -> Placed | None:
+        """The second step: pad or crop. None if no object survives. `pick(n)` draws a number from 0 to n."""
+        placement = self.placement(instances.shape)
+        if self.mode == "crop":
+            placement = _crop_with_an_object(instances, placement, self.min_dim, pick)
+        moved = placement.moved(instances)
+        return Placed(instances.shape, placement, placement.visible(scaled_image), moved) if moved.has_object else None
+
+    def keeps_an_object(self, instances: Instances) -> bool:
+        """Whether one, not counting crowds, keeps a pixel at this scale."""
+        patches = self.placement(instances.shape).patches(instances)
+        return any(patch and class_id > 0 for patch, class_id in zip(patches, instances.class_ids.tolist()))
+
+
+def _crop_with_an_object(instances: Instances, whole: Placement, side: int, pick: Callable[[int], int]) -> Placement:
+    objects = instances.objects()
+    for _ in range(_CROP_DRAWS):
+        crop = whole.cropped(side, pick)
+        if any(crop.patches(objects)):
+            return crop
+    # A few small objects in a vast image: take one, and draw among the crops that hold a pixel of it.
+    patches = list(filter(None, whole.patches(objects)))
+    if not patches:
+        return crop
+    top, left, pixels = patches[pick(len(patches) - 1)]
+    inside = np.argwhere(pixels)
+    point = iter((inside[pick(len(inside) - 1)] + (top, left)).tolist())
+    return whole.cropped(side, lambda most: min(max(next(point) - pick(side - 1), 0), most))
 
 
 @functools.lru_cache(maxsize=1024)
 def _sources(length: int, scale: float) -> Ints:
-    """For each scaled row or column, the one that the host's nearest-neighbour zoom takes it from.
+    """For each scaled row or column, the one that SciPy's nearest-neighbour zoom takes it from.
 
     Zooming a ramp with the same function reproduces its rounding. That includes a last row which it leaves
     blank at some sizes, and which is left out here.

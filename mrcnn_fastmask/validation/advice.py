@@ -2,105 +2,89 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
-from typing import Any, Mapping, Sequence
+from typing import Sequence
 
 import numpy as np
 
 from ..cache import entry
-from ..core import Instances
-from ..matterport.trainer import DEFAULTS, Settings, read_settings, with_defaults
-from .preview import FEW_PIXELS, Seen, Trainer
+from ..core import Array, Json
+from ..matterport.trainer import Trainer
+from .preview import FEW_PIXELS, Preview, anchor_ious, preview
 
 SAMPLE_IMAGES, SAMPLE_INSTANCES = 100, 40  # the second is for each image
 _FITTING_IOU = 0.5
 _SMALLEST_ANCHORS = (32, 24, 48, 16, 64, 12, 8, 6, 4)  # the usual first, which wins a tie
 
 
-def advise(sample: Sequence[bytes], statistics: Mapping[str, Any], config: Any) -> dict[str, Any]:
-    """`sample` holds encoded renderings. `config` is the trainer's; with None, matterport's default stands for it."""
+def advise(sample: Sequence[bytes], statistics: Json, given: Trainer | None) -> dict[str, Json]:
+    """`sample` holds encoded renderings. Without a trainer, matterport's default stands for it."""
     if not statistics.get("area"):
         return {}
-    current = vars(with_defaults(config))
-    new = {**_image_dimensions(sample, statistics, current)}
+    trainer = given or Trainer({}, fill_in=True)
+    new = _image_dimensions(sample, statistics, trainer)
     new["MAX_GT_INSTANCES"] = 10 * math.ceil(statistics["instances_per_image"]["max"] / 10)
-    new["RPN_ANCHOR_SCALES"] = _anchor_scales(sample, {**current, **new})
-    for side in (56, 112, 224) if current["USE_MINI_MASK"] else ():
+    new["RPN_ANCHOR_SCALES"] = _anchor_scales(sample, trainer.changed(**new, USE_MINI_MASK=False))
+    for side in (56, 112, 224) if trainer.mini_mask_shape else ():
         new["MINI_MASK_SHAPE"] = (side, side)
-        if np.mean(_joined(_see(sample, {**current, **new}), "mini_ious") >= 0.75) >= 0.95:
+        if np.mean(_joined(_previews(sample, trainer.changed(**new)), "mini_ious") >= 0.75) >= 0.95:
             break
-    if len(statistics["channel_mean"]) == current["IMAGE_CHANNEL_COUNT"]:
+    if len(statistics["channel_mean"]) == trainer.channels:
         new["MEAN_PIXEL"] = [round(value, 1) for value in statistics["channel_mean"]]
-    before, after = (_effects(sample, statistics, attributes) for attributes in (current, {**current, **new}))
+    before, after = (_effects(sample, statistics, one) for one in (trainer, trainer.changed(**new)))
     return {
         "config": new,
-        "current": {key: np.asarray(current[key], object).tolist() for key in new if key in DEFAULTS},
+        "current": {key: np.asarray(trainer.attributes[key], object).tolist() for key in new},
         "effects": {key: {"before": before[key], "after": after[key]} for key in before},
-        "baseline": "matterport's default" if config is None else "your trainer",
+        "baseline": "matterport's default" if given is None else "your trainer",
         "measured_images": len(sample),
     }
 
 
-def _settings(attributes: Mapping[str, Any]) -> Settings:
-    # IMAGE_SHAPE follows from the dimensions, which may be new.
-    return read_settings(with_defaults({key: value for key, value in attributes.items() if key != "IMAGE_SHAPE"}))
+def config_lines(advice: Json) -> list[str]:
+    """A suggested config as Python."""
+    values = advice["config"].items()
+    return [f"{key} = {f'np.array({value})' if key == 'MEAN_PIXEL' else value}" for key, value in values]
 
 
-def _objects(payload: bytes) -> Instances:
-    instances = entry.decode(payload).instances
-    return instances.select((instances.class_ids > 0).nonzero()[0].tolist())
+def _previews(sample: Sequence[bytes], trainer: Trainer) -> list[Preview]:
+    return [preview(trainer, entry.decode(payload).instances.objects(), every_mini_mask=True) for payload in sample]
 
 
-def _see(sample: Sequence[bytes], attributes: Mapping[str, Any], with_mini_masks: bool = True) -> list[Seen]:
-    settings = _settings(attributes)
-    trainer = Trainer(settings if with_mini_masks else dataclasses.replace(settings, mini_mask_shape=None))
-    return [trainer.see(_objects(payload), every_mini_mask=True).without_pixels() for payload in sample]
-
-
-def _joined(seen: Sequence[Seen], field: str) -> Any:
-    values = np.concatenate([getattr(one, field) for one in seen])
+def _joined(previews: Sequence[Preview], field: str) -> Array:
+    values = np.concatenate([getattr(one, field) for one in previews])
     return values if len(values) else np.ones((1, *values.shape[1:]))
 
 
-def _image_dimensions(
-    sample: Sequence[bytes], statistics: Mapping[str, Any], current: Mapping[str, Any]
-) -> dict[str, Any]:
+def _image_dimensions(sample: Sequence[bytes], statistics: Json, trainer: Trainer) -> dict[str, object]:
     """Enlarging adds no detail, so the input is no larger than the images; and above 1024 only to save objects."""
-    if current["IMAGE_RESIZE_MODE"] != "square":
-        return {}
+    new: dict[str, object] = {}
     natural = max(128, 64 * math.ceil(statistics["long_side"]["p95"] / 64))
-    for most in sorted({min(natural, side) for side in (1024, 1536, 2048)}):
+    for most in sorted({min(natural, side) for side in (1024, 1536, 2048) if trainer.resize.mode == "square"}):
         new = {"IMAGE_MIN_DIM": min(most, int(statistics["short_side"]["median"])), "IMAGE_MAX_DIM": most}
-        if np.mean(_joined(_see(sample, {**current, **new}, with_mini_masks=False), "areas") < FEW_PIXELS) <= 0.01:
+        areas = _joined(_previews(sample, trainer.changed(**new, USE_MINI_MASK=False)), "areas")
+        if np.mean(areas < FEW_PIXELS) <= 0.01:
             break
     return new
 
 
-def _anchor_scales(sample: Sequence[bytes], attributes: Mapping[str, Any]) -> Any:
-    boxes = _joined(_see(sample, attributes, with_mini_masks=False), "boxes")
-    levels = range(len(attributes["RPN_ANCHOR_SCALES"]))
-    choices = [
-        attributes["RPN_ANCHOR_SCALES"],
-        *(tuple(first << level for level in levels) for first in _SMALLEST_ANCHORS),
-    ]
+def _anchor_scales(sample: Sequence[bytes], trainer: Trainer) -> tuple[object, ...]:
+    boxes, current = _joined(_previews(sample, trainer), "boxes"), trainer.attributes["RPN_ANCHOR_SCALES"]
+    choices = [current, *(tuple(first << level for level in range(len(current))) for first in _SMALLEST_ANCHORS)]
 
-    def fitting(scales: Any) -> float:
-        ious = Trainer(_settings({**attributes, "RPN_ANCHOR_SCALES": scales})).anchor_ious(boxes)
-        return round(float(np.mean(ious >= _FITTING_IOU)), 2)
+    def fitting(scales: object) -> float:
+        return round(float(np.mean(anchor_ious(trainer.changed(RPN_ANCHOR_SCALES=scales), boxes) >= _FITTING_IOU)), 2)
 
     return tuple(np.asarray(max(choices, key=fitting), object).tolist())
 
 
-def _effects(sample: Sequence[bytes], statistics: Mapping[str, Any], attributes: Mapping[str, Any]) -> dict[str, float]:
-    seen, settings = _see(sample, attributes), _settings(attributes)
-    areas = _joined(seen, "areas")
+def _effects(sample: Sequence[bytes], statistics: Json, trainer: Trainer) -> dict[str, float]:
+    previews, fullest = _previews(sample, trainer), statistics["instances_per_image"]["max"]
+    areas = _joined(previews, "areas")
     effects = {
-        "instances with a fitting anchor": np.mean(_joined(seen, "anchor_ious") >= _FITTING_IOU),
+        "instances with a fitting anchor": np.mean(_joined(previews, "anchor_ious") >= _FITTING_IOU),
         f"instances left with {FEW_PIXELS} pixels or more": np.mean(areas >= FEW_PIXELS),
-        "mean IoU of a mask with its mini-mask": np.mean(_joined(seen, "mini_ious") * (areas > 0)),
-        "instances kept of the fullest image": min(
-            1, settings.max_instances / statistics["instances_per_image"]["max"]
-        ),
+        "mean IoU of a mask with its mini-mask": np.mean(_joined(previews, "mini_ious") * (areas > 0)),
+        "instances kept of the fullest image": min(1, trainer.max_instances / fullest),
     }
     return {key: round(float(value), 3) for key, value in effects.items()}

@@ -4,16 +4,32 @@ from __future__ import annotations
 
 import collections
 import os
-from typing import Any, Iterator
+from typing import Callable, Iterator
 
 import numpy as np
 
-from ..core import ERROR, INFO, WARNING, ConfigError, DataError, Finding, Instances, Ints, first_few, plural, size_text
-from ..sources import user as access
-from .report import Report, worst_first
+from ..core import (
+    ERROR,
+    INFO,
+    WARNING,
+    Array,
+    ConfigError,
+    DataError,
+    Finding,
+    Instances,
+    Ints,
+    Source,
+    first_few,
+    plural,
+    size_text,
+)
+from ..sources.base import MatterportDataset, require_prepared
+from ..sources.user import as_source
+from .report import Report
+from .summary import worst_first
 
 
-def compare(old: Any, new: Any, limit: int | None = 20) -> Report:
+def compare(old: MatterportDataset, new: MatterportDataset, limit: int | None = 20) -> Report:
     """Compare two prepared matterport datasets on `limit` images, evenly spread; None takes all.
 
     Images are paired by path, so their order does not matter. Instances without pixels are passed over.
@@ -21,55 +37,55 @@ def compare(old: Any, new: Any, limit: int | None = 20) -> Report:
     """
     if limit is not None and limit < 1:
         raise ConfigError(f"`limit` is {limit}, so nothing would be compared. Give 1 or more, or None for all.")
-    access.require_prepared(old)
-    access.require_prepared(new)
-    findings = []
+    require_prepared(old)
+    require_prepared(new)
+    findings, sources = [], {"old": as_source(old), "new": as_source(new)}
     old_names, new_names = list(old.class_names), list(new.class_names)
     if old_names != new_names:
         cause = f"The classes were {first_few(old_names, 20)} and are now {first_few(new_names, 20)}."
         fix = "List them in the old order, or trained weights will name the wrong classes."
         findings.append(Finding(ERROR, "classes-changed", "", cause, fix))
-    pairs = _pair(old, new, findings)
-    if limit is not None and len(pairs) > limit:
-        pairs = [pairs[index] for index in np.linspace(0, len(pairs) - 1, limit).round().astype(int)]
+    pairs = _pair(sources["old"], sources["new"], findings)
+    skipped = max(0, len(pairs) - (limit or len(pairs)))
+    if skipped:
+        cause = f"{skipped:,} of the {len(pairs):,} images were not compared."
+        findings.append(Finding(INFO, "not-compared", "", cause, "Pass limit=None to compare all."))
+        pairs = [pairs[index] for index in np.linspace(0, len(pairs) - 1, len(pairs) - skipped).round().astype(int)]
     areas: list[Ints] = []
-    old_reader, new_reader = access.reader_of(old), access.reader_of(new)
-    for old_id, new_id in pairs:
-        areas.append(np.zeros(0, np.int64))
-        loaded = []
-        for which, reader, image_id in (("old", old_reader, old_id), ("new", new_reader, new_id)):
+    for pair in pairs:
+        samples = []
+        for (which, source), index in zip(sources.items(), pair):
             try:
-                loaded.append((reader.image(image_id), reader.instances(image_id, after_image=True)))
+                samples.append(source[index])
             except DataError as error:
                 findings += [item._replace(cause=f"In the {which} dataset: {item.cause}") for item in error.findings]
-        if len(loaded) == 2:
-            (old_image, before), (new_image, after) = loaded
-            areas[-1] = after.areas.copy()
+        areas.append(samples[1].instances.areas.copy() if len(samples) == 2 else np.zeros(0, np.int64))
+        if len(samples) == 2:
+            (old_image, before), (new_image, after) = samples
             changes = [*_mask_changes(before, after, old_names, new_names), *_image_changes(old_image, new_image)]
-            findings += [finding._replace(path=access.name_of(new, new_id)) for finding in changes]
-    return Report(worst_first(findings), areas, "CPU (numpy)")
+            findings += [finding._replace(path=sources["new"].info(pair[1]).name) for finding in changes]
+    return Report(worst_first(findings), areas, "CPU (numpy)", skipped=skipped)
 
 
-def _pair(old: Any, new: Any, findings: list[Finding]) -> list[tuple[int, int]]:
+def _pair(old: Source, new: Source, findings: list[Finding]) -> list[tuple[int, int]]:
     """By file; failing that by file name, for data that was copied; failing that by position."""
-    for naming in (os.path.realpath, os.path.basename):
+    namings: list[Callable[[str], str]] = [os.path.realpath, os.path.basename, lambda path: ""]
+    for naming in namings:
         before, after = _by_name(old, naming), _by_name(new, naming)
         if before.keys() & after.keys():
             break
-    else:
-        before, after = ({("", i): i for i in range(len(dataset.image_info))} for dataset in (old, new))
-    for dataset, mine, others, which in ((old, before, after, "old"), (new, after, before, "new")):
+    for source, mine, others, which in ((old, before, after, "old"), (new, after, before, "new")):
         cause, fix = f"The image is only in the {which} dataset.", "Register the same images in both."
-        lone = [access.name_of(dataset, index) for key, index in mine.items() if key not in others]
+        lone = [source.info(index).name for key, index in mine.items() if key not in others]
         findings += [Finding(ERROR, "images-changed", path, cause, fix) for path in lone]
     return [(index, after[key]) for key, index in before.items() if key in after]
 
 
-def _by_name(dataset: Any, naming: Any) -> dict[tuple[str, int], int]:
+def _by_name(source: Source, naming: Callable[[str], str]) -> dict[tuple[str, int], int]:
     seen: collections.Counter[str] = collections.Counter()
     indices = {}
-    for index, info in enumerate(dataset.image_info):
-        name = naming(str(info.get("path") or ""))
+    for index in range(len(source)):
+        name = naming(source.info(index).path or "")
         indices[name, seen[name]] = index
         seen[name] += 1
     return indices
@@ -109,7 +125,7 @@ def _described(instances: Instances, class_names: list[str]) -> list[tuple[tuple
     ]
 
 
-def _image_changes(before: Any, after: Any) -> Iterator[Finding]:
+def _image_changes(before: Array, after: Array) -> Iterator[Finding]:
     # JPEG decoders differ by a level or two.
     if before.shape != after.shape or np.abs(np.subtract(before, after, dtype=np.float32)).mean() > 2:
         cause = f"load_image gives other pixels: {before.dtype} {before.shape} before, {after.dtype} {after.shape} now."

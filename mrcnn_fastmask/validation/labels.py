@@ -5,8 +5,7 @@ from __future__ import annotations
 import collections
 from typing import Iterator, Sequence
 
-from ..core import INFO, Finding, first_few, plural
-from .subject import Examined
+from ..core import INFO, Finding, Inspection, first_few, plural
 
 
 class LabelCounts:
@@ -18,18 +17,18 @@ class LabelCounts:
         self._first_path: dict[tuple[str, str | None], str] = {}
         self._meanings: dict[int, dict[str, str]] = collections.defaultdict(dict)
 
-    def add(self, examined: Examined) -> None:
+    def add(self, inspected: Inspection) -> None:
         """Take one image in."""
-        instances, names = examined.instances, examined.names
+        instances, names = inspected.instances, inspected.names
         for name in names:
             self.class_counts[name] = self.class_counts.get(name, 0) + 1
-        changed: list[tuple[str, str | None]] = [(label, None) for label in examined.left_out]
+        changed: list[tuple[str, str | None]] = [(label, None) for label in inspected.left_out]
         changed += [(label, name) for label, name in zip(instances.labels, names) if label not in ("", name)]
         self.label_counts.update(changed)
         for pair in changed:
-            self._first_path.setdefault(pair, examined.path)
-        for value, name in zip(examined.source.values if examined.source else (), names):
-            self._meanings[value].setdefault(name, examined.path)
+            self._first_path.setdefault(pair, inspected.path)
+        for value, name in zip(inspected.label_pixels.values if inspected.label_pixels else (), names):
+            self._meanings[value].setdefault(name, inspected.path)
 
     def findings(self) -> Iterator[Finding]:
         """Each label that was folded or left out, with its count, and values that change their meaning."""

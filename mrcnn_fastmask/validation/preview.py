@@ -6,98 +6,85 @@ from typing import Iterator, NamedTuple
 
 import numpy as np
 
-from ..core import Array, Bools, Finding, Floats, Instances, Ints, Patch, plural, size_text
-from ..matterport.anchors import Anchors
+from ..core import Array, Bools, Finding, Floats, Inspection, Instances, Ints, plural, size_text
 from ..matterport.mini_masks import expanded, mini_mask
 from ..matterport.rpn import NEGATIVE_IOU
-from ..matterport.trainer import Settings
-from ..transforms import resize
-from .subject import Examined
+from ..matterport.trainer import Trainer
+from ..transforms.resize import Placement
 
 FEW_PIXELS = 16
 RUINED_IOU = 0.5
 
 
-class Seen(NamedTuple):
-    """For each instance: its resized pixels or None, their box and count, and its best anchor's and mini-mask's IoU."""
+class Preview(NamedTuple):
+    """For each resized instance: its box, its pixels, and the IoU of its best anchor and of its mini-mask."""
 
-    plan: resize.Placement
-    patches: list[Patch | None]
+    placement: Placement
     boxes: Floats
     areas: Ints
     anchor_ious: Floats
     mini_ious: Floats
 
-    def without_pixels(self) -> Seen:
-        """Small enough to keep for many images."""
-        return self._replace(patches=[])
+
+def preview(trainer: Trainer, instances: Instances, every_mini_mask: bool = False) -> Preview:
+    """Unless all are asked for, a mini-mask that can lose little is taken to be exact."""
+    placement, shape = trainer.resize.placement(instances.shape), trainer.mini_mask_shape
+    patches, areas = list(placement.patches(instances)), instances.areas
+    if placement.scaled != instances.shape:
+        areas = np.array([0 if patch is None else np.count_nonzero(patch.pixels) for patch in patches], np.int64)
+    mini_ious = np.ones(len(patches))
+    for index, patch in enumerate(patches):
+        if patch and shape and (every_mini_mask or areas[index] < 0.4 * patch.pixels.size):
+            back = expanded(mini_mask(patch.pixels, shape), patch.pixels.shape)
+            shared = np.count_nonzero(back & patch.pixels)
+            mini_ious[index] = shared / (np.count_nonzero(back) + areas[index] - shared)
+    boxes = np.array([patch.box if patch else (0, 0, 1, 1) for patch in patches], float).reshape(-1, 4)
+    return Preview(placement, boxes, areas, anchor_ious(trainer, boxes) * (areas > 0), mini_ious)
 
 
-class Trainer:
-    """One config."""
+def anchor_ious(trainer: Trainer, boxes: Floats) -> Floats:
+    """Of `[N, 4]` resized boxes. A crop can put a box anywhere, so there it is judged in the middle."""
+    if trainer.resize.mode == "crop":
+        half = (boxes[:, 2:] - boxes[:, :2]).clip(max=trainer.resize.min_dim) / 2
+        boxes = trainer.resize.min_dim / 2 + np.hstack([-half, half])
+    return trainer.anchors.best_ious(boxes.T)
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self._anchors = Anchors(settings)
 
-    def see(self, instances: Instances, every_mini_mask: bool = False) -> Seen:
-        """Unless all are asked for, a mini-mask that can lose little is taken to be exact."""
-        plan, shape = resize.plan_for(instances.shape, self.settings), self.settings.mini_mask_shape
-        patches, areas = list(resize.resized_patches(instances, plan)), instances.areas
-        if plan.scaled != instances.shape:
-            areas = np.array([0 if patch is None else np.count_nonzero(patch.pixels) for patch in patches], np.int64)
-        mini_ious = np.ones(len(patches))
-        for index, patch in enumerate(patches):
-            if patch and shape and (every_mini_mask or areas[index] < 0.4 * patch.pixels.size):
-                back = expanded(mini_mask(patch.pixels, shape), patch.pixels.shape)
-                shared = np.count_nonzero(back & patch.pixels)
-                mini_ious[index] = shared / (np.count_nonzero(back) + areas[index] - shared)
-        boxes = np.array([patch.box if patch else (0, 0, 1, 1) for patch in patches], float).reshape(-1, 4)
-        return Seen(plan, patches, boxes, areas, self.anchor_ious(boxes) * (areas > 0), mini_ious)
-
-    def anchor_ious(self, boxes: Array) -> Floats:
-        """Of `[N, 4]` resized boxes. A crop can put a box anywhere, so there it is judged in the middle."""
-        if self.settings.mode == "crop":
-            half = (boxes[:, 2:] - boxes[:, :2]).clip(max=self.settings.min_dim) / 2
-            boxes = self.settings.min_dim / 2 + np.hstack([-half, half])
-        return self._anchors.best_ious(boxes.T)
-
-    def findings(self, examined: Examined) -> Iterator[Finding]:
-        """All that this module finds."""
-        instances, settings = examined.instances, self.settings
-        seen, is_object = self.see(instances), instances.class_ids > 0
-        enlarge = "Raise IMAGE_MAX_DIM, or train on crops."
-        for index in (seen.areas == 0).nonzero()[0].tolist():
-            cause = (
-                f"has {plural(instances.areas[index], 'pixel')}, and none after the resize by {seen.plan.scale:.3g}."
-            )
-            yield examined.warning("vanishes-in-resize", cause, enlarge, index)
-        for index in ((seen.mini_ious < RUINED_IOU) & is_object).nonzero()[0].tolist():
-            cause = f"keeps an IoU of only {seen.mini_ious[index]:.2f} with its mini-mask."
-            yield examined.warning("mini-mask-ruins", cause, "Raise MINI_MASK_SHAPE, or turn USE_MINI_MASK off.", index)
-        # These two are the config's doing and come in hundreds, so an image has one finding, for its worst case.
-        is_few = (seen.areas > 0) & (seen.areas < FEW_PIXELS) & (seen.areas < instances.areas)
-        for index, others in _worst(is_few, seen.areas):
-            cause = f"shrinks from {instances.areas[index]:,} pixels to {seen.areas[index]} in the resize{others}."
-            yield examined.warning("shrinks-in-resize", cause, enlarge, index)
-        for index, others in _worst((seen.areas > 0) & (seen.anchor_ious < NEGATIVE_IOU) & is_object, seen.anchor_ious):
-            size = size_text((seen.boxes[index, 2:] - seen.boxes[index, :2]).astype(int).tolist())
-            cause = f"becomes {size}, and its best anchor has an IoU of {seen.anchor_ious[index]:.2f}{others}."
-            fix = "Change RPN_ANCHOR_SCALES or RPN_ANCHOR_RATIOS: at that IoU, anchors count as background."
-            yield examined.warning("no-anchor-fits", cause, fix, index)
-        left = int(np.count_nonzero(seen.areas))
-        if left > settings.max_instances and settings.mode != "crop":
-            cause = f"It has {plural(left, 'instance')}, and MAX_GT_INSTANCES is {settings.max_instances}."
-            fix = "Raise MAX_GT_INSTANCES: the heads learn the instances that are not drawn as background."
-            yield examined.warning("too-many-instances", cause, fix)
-        if not seen.areas[is_object].any():
-            why = "its objects all vanish" if is_object.any() else "it has only crowds" if left else "it has no object"
-            yield examined.warning("skipped-image", f"Training skips the image: {why}.", "Nothing, if that is meant.")
-        if settings.mode in ("pad64", "none") and seen.plan.shape != (settings.max_dim, settings.max_dim):
-            cause = (
-                f"It becomes {size_text(seen.plan.shape)}, but training's anchors are for a side of {settings.max_dim}."
-            )
-            yield examined.warning("wrong-input-size", cause, 'Train with IMAGE_RESIZE_MODE "square" or "crop".')
+def findings(trainer: Trainer, inspected: Inspection) -> Iterator[Finding]:
+    """All that this module finds."""
+    instances, resize = inspected.instances, trainer.resize
+    seen, is_object = preview(trainer, instances), instances.class_ids > 0
+    enlarge = "Raise IMAGE_MAX_DIM, or train on crops."
+    for index in (seen.areas == 0).nonzero()[0].tolist():
+        cause = (
+            f"has {plural(instances.areas[index], 'pixel')}, and none after the resize by {seen.placement.scale:.3g}."
+        )
+        yield inspected.warning("vanishes-in-resize", cause, enlarge, index)
+    for index in ((seen.mini_ious < RUINED_IOU) & is_object).nonzero()[0].tolist():
+        cause = f"keeps an IoU of only {seen.mini_ious[index]:.2f} with its mini-mask."
+        yield inspected.warning("mini-mask-ruins", cause, "Raise MINI_MASK_SHAPE, or turn USE_MINI_MASK off.", index)
+    # These two are the config's doing and come in hundreds, so an image has one finding, for its worst case.
+    is_few = (seen.areas > 0) & (seen.areas < FEW_PIXELS) & (seen.areas < instances.areas)
+    for index, others in _worst(is_few, seen.areas):
+        cause = f"shrinks from {instances.areas[index]:,} pixels to {seen.areas[index]} in the resize{others}."
+        yield inspected.warning("shrinks-in-resize", cause, enlarge, index)
+    for index, others in _worst((seen.areas > 0) & (seen.anchor_ious < NEGATIVE_IOU) & is_object, seen.anchor_ious):
+        size = size_text((seen.boxes[index, 2:] - seen.boxes[index, :2]).astype(int).tolist())
+        cause = f"becomes {size}, and its best anchor has an IoU of {seen.anchor_ious[index]:.2f}{others}."
+        fix = "Change RPN_ANCHOR_SCALES or RPN_ANCHOR_RATIOS: at that IoU, anchors count as background."
+        yield inspected.warning("no-anchor-fits", cause, fix, index)
+    left = int(np.count_nonzero(seen.areas))
+    if left > trainer.max_instances and resize.mode != "crop":
+        cause = f"It has {plural(left, 'instance')}, and MAX_GT_INSTANCES is {trainer.max_instances}."
+        fix = "Raise MAX_GT_INSTANCES: the heads learn the instances that are not drawn as background."
+        yield inspected.warning("too-many-instances", cause, fix)
+    if not seen.areas[is_object].any():
+        why = "its objects all vanish" if is_object.any() else "it has only crowds" if left else "it has no object"
+        yield inspected.warning("skipped-image", f"Training skips the image: {why}.", "Nothing, if that is meant.")
+    if resize.mode in ("pad64", "none") and seen.placement.shape != trainer.anchor_frame:
+        size, frame = size_text(seen.placement.shape), size_text(trainer.anchor_frame)
+        cause = f"It becomes {size}, but training's anchors are for {frame}."
+        yield inspected.warning("wrong-input-size", cause, 'Train with IMAGE_RESIZE_MODE "square" or "crop".')
 
 
 def _worst(is_affected: Bools, values: Array) -> Iterator[tuple[int, str]]:

@@ -7,15 +7,14 @@ from typing import NamedTuple, Sequence
 
 import numpy as np
 
-from ..core import Array, Ints
+from ..core import Array, Inspection, Ints, LabelPixels
 from ..counting.counter import Counter, narrowest
-from .subject import Examined, SourcePixels
 
 _ROW = 1 << 14
 _DIRECT_VALUES = 1 << 10  # smaller values are their own bins
 
 
-class Tally(NamedTuple):
+class Recount(NamedTuple):
     """One image's pixels as bin numbers, and what the cache says that their counts are.
 
     Attributes:
@@ -28,18 +27,18 @@ class Tally(NamedTuple):
     bins: Sequence[int] | None
 
 
-def tally_of(examined: Examined) -> Tally:
+def prepare(inspected: Inspection) -> Recount:
     """From the label image if there is one, else from the decoded crops, each painted with its number."""
-    if examined.source is not None:
-        return _from_source(examined.source)
-    instances = examined.instances
+    if inspected.label_pixels is not None:
+        return _from_source(inspected.label_pixels)
+    instances = inspected.instances
     dtype = narrowest(len(instances) + 1)
     painted = [(crop * dtype(number)).ravel() for number, crop in enumerate(instances.crops, 1)]
     pixels = np.concatenate([np.zeros(0, dtype), *painted])
-    return Tally(pixels, np.append(-1, instances.areas), range(1, len(instances) + 1))
+    return Recount(pixels, np.append(-1, instances.areas), range(1, len(instances) + 1))
 
 
-def _from_source(source: SourcePixels) -> Tally:
+def _from_source(source: LabelPixels) -> Recount:
     pixels = source.pixels.ravel()
     known = sorted({source.background, *source.cached_areas})
     low, high = min(known[0], int(pixels.min())), max(known[-1], int(pixels.max()))
@@ -57,18 +56,18 @@ def _from_source(source: SourcePixels) -> Tally:
     expected[bin_of[source.background]] = -1
     is_split = any(count > 1 for count in collections.Counter(source.values).values())
     bins = None if is_split else [bin_of[value] for value in source.values]
-    return Tally(pixels.astype(narrowest(len(expected)), copy=False), expected, bins)
+    return Recount(pixels.astype(narrowest(len(expected)), copy=False), expected, bins)
 
 
-def count_all(counter: Counter, tallies: Sequence[Tally]) -> list[Ints]:
-    """The bincount of each tally's pixels. All are cut into rows of one length, and counted in one call."""
-    bins = max(len(tally.expected) for tally in tallies)
+def count_all(counter: Counter, recounts: Sequence[Recount]) -> list[Ints]:
+    """The bincount of each recount's pixels. All are cut into rows of one length, and counted in one call."""
+    bins = max(len(recount.expected) for recount in recounts)
     width = max(_ROW, 16 * bins)
-    heights = [tally.pixels.size // width + 1 for tally in tallies]
+    heights = [recount.pixels.size // width + 1 for recount in recounts]
     tops = np.cumsum([0, *heights])
     rows = np.zeros(tops[-1] * width, narrowest(bins))
-    for top, tally in zip(tops.tolist(), tallies):
-        rows[top * width : top * width + tally.pixels.size] = tally.pixels
+    for top, recount in zip(tops.tolist(), recounts):
+        rows[top * width : top * width + recount.pixels.size] = recount.pixels
     totals = np.add.reduceat(counter.count(rows.reshape(-1, width), bins), tops[:-1])
-    totals[:, 0] -= [height * width - tally.pixels.size for height, tally in zip(heights, tallies)]  # padding
-    return [total[: len(tally.expected)] for total, tally in zip(totals, tallies)]
+    totals[:, 0] -= [height * width - recount.pixels.size for height, recount in zip(heights, recounts)]  # padding
+    return [total[: len(recount.expected)] for total, recount in zip(totals, recounts)]

@@ -1,95 +1,25 @@
-"""The result of a validation or a comparison, as an object, as text and as JSON."""
+"""`Report`: a summary as text and as a page."""
 
 from __future__ import annotations
 
 import collections
 import html
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Callable, Iterable, Iterator, NamedTuple
+from typing import Iterator
 
-from ..core import ERROR, SEVERITIES, Finding, Ints, plural
+from ..core import plural
 from . import page
-
-if TYPE_CHECKING:
-    from ..matterport.trainer import Settings
-    from ..sources.user import Reader
+from .advice import config_lines
+from .summary import Summary
 
 _SHOWN_PER_CODE = 5
-# Within a severity these come first, in this order: they teach the model something false, or waste the most.
-_WORST = """split-leak inverted-mask duplicate-instance outside-image distant-pieces too-many-instances
-vanishes-in-resize mini-mask-ruins wrong-input-size absent-class""".split()
 
 
-def worst_first(findings: Iterable[Finding]) -> list[Finding]:
-    """Each finding once, grouped by code, and otherwise in the order given."""
-    ranks = {code: rank for rank, code in enumerate(_WORST)}
-    distinct = list(dict.fromkeys(findings))
-    for finding in distinct:
-        ranks.setdefault(finding.code, len(ranks))
-    return sorted(distinct, key=lambda finding: (SEVERITIES.index(finding.severity), ranks[finding.code]))
-
-
-class Details(NamedTuple):
-    """What a report needs to draw pictures and to work out advice, which it does only on request."""
-
-    reader: Reader
-    settings: Settings
-    advise: Callable[[], dict[str, Any]]
-
-
-@dataclass(repr=False, eq=False)
-class Report:
-    """What was found. It prints as text, and shows as a page in a notebook.
-
-    Attributes:
-        findings: The worst first.
-        areas: For each image, the counted pixels of each instance. Empty where its masks have an error.
-        device: Where the pixels were counted.
-        class_counts: Instances per class name.
-        label_counts: Instances per `(label, class name)` where the two differ. The class is None if it is left out.
-        statistics: Distributions of sizes, and the channels' mean and standard deviation.
-    """
-
-    findings: list[Finding]
-    areas: list[Ints]
-    device: str
-    class_counts: dict[str, int] = field(default_factory=dict)
-    label_counts: dict[tuple[str, str | None], int] = field(default_factory=dict)
-    statistics: dict[str, Any] = field(default_factory=dict)
-    details: Details | None = None
-    _advice: dict[str, Any] | None = None
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "details": None, "_advice": self.advice}
-
-    @property
-    def ok(self) -> bool:
-        """Whether there is no error. There may be warnings."""
-        return all(finding.severity != ERROR for finding in self.findings)
-
-    @property
-    def advice(self) -> dict[str, Any]:
-        """A suggested `config`, the `current` values, and `effects` measured before and after. It may be empty."""
-        if self._advice is None:
-            self._advice = {} if self.details is None else self.details.advise()
-        return self._advice
-
-    def to_dict(self) -> dict[str, Any]:
-        """All but the areas, ready for `json.dumps`."""
-        return {
-            "ok": self.ok,
-            "device": self.device,
-            "images": len(self.areas),
-            "instances": sum(map(len, self.areas)),
-            "classes": self.class_counts,
-            "statistics": self.statistics,
-            "advice": self.advice,
-            "findings": [{**finding._asdict(), "message": finding.message} for finding in self.findings],
-        }
+class Report(Summary):
+    """What a validation or a comparison found. It prints as text, and shows as a page in a notebook."""
 
     def to_html(self, title: str = "Data set") -> str:
         """One self-contained page."""
-        return page.render({"train" if self.details is None else self.details.reader.split: self}, title)
+        return page.render({"train" if self.details is None else self.details.source.origin.split: self}, title)
 
     def _repr_html_(self) -> str:
         """In a frame, so that the page's style and the notebook's stay apart."""
@@ -98,9 +28,11 @@ class Report:
 
     def __repr__(self) -> str:
         tally = collections.Counter(finding.severity for finding in self.findings)
+        images = plural(len(self.areas) + self.skipped, "image")
+        images = f"{len(self.areas):,} of {images}" if self.skipped else images
         verdict = (
             f"{'OK' if self.ok else 'FAILED'}: {plural(tally['error'], 'error')}, "
-            f"{plural(tally['warning'], 'warning')} in {plural(len(self.areas), 'image')} "
+            f"{plural(tally['warning'], 'warning')} in {images} "
             f"with {plural(sum(map(len, self.areas)), 'instance')}, counted on {self.device}"
         )
         return "\n".join([verdict, *self._summary_lines(), *self._finding_lines(), *self._advice_lines()])
@@ -136,6 +68,6 @@ class Report:
         if self.advice:
             images = plural(self.advice["measured_images"], "image")
             yield f"\nSuggested Config, measured against {self.advice['baseline']} on {images}:"
-            yield from (f"  {line}" for line in page.config_lines(self.advice))
+            yield from (f"  {line}" for line in config_lines(self.advice))
             for what, effect in self.advice["effects"].items():
                 yield f"  # {what}: {effect['before']:.0%} -> {effect['after']:.0%}"

@@ -1,126 +1,116 @@
-"""One pass over a dataset: threads load and check the images while the main thread counts their pixels."""
+"""One pass over a source: threads load and check the images while the main thread counts their pixels."""
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from typing import Any, Iterable, Iterator, NamedTuple
+from typing import Callable, Iterable, Iterator, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
 from ..cache import entry
-from ..core import DataError, Finding, Floats, Ints, Rendering
-from ..counting.counter import Counter
-from ..matterport.trainer import read_settings, with_defaults
-from ..runtime import pool, prefetch
-from . import advice, photos, recount, shapes, sizes
+from ..core import ERROR, DataError, Finding, Floats, Inspection, Ints, Rendering, Source
+from ..counting import choice
+from ..matterport.trainer import Trainer
+from ..runtime import pool, progress
+from ..sources import gate
+from . import advice, photos, preview, recount, shapes, sizes
 from .labels import LabelCounts
-from .preview import Trainer
-from .recount import Tally
-from .report import Details, Report, worst_first
+from .recount import Recount
+from .report import Report
+from .sizes import Thresholds
 from .statistics import Statistics
-from .subject import Examined, Subject, Thresholds
+from .summary import Details, worst_first
+
+
+class Rules(NamedTuple):
+    """What a source is held against: the `trainer:` and `validate:` blocks of its config, and its other splits."""
+
+    trainer: Trainer | None = None
+    thresholds: Thresholds = Thresholds()
+    other_splits: Callable[[], Mapping[str, Source]] = dict
+    unused_annotations: Callable[[], Sequence[Finding]] = list
 
 
 class _Loaded(NamedTuple):
-    examined: Examined
-    tally: Tally
+    inspected: Inspection
+    recount: Recount
     moments: Floats | None = None
     sample: bytes | None = None
 
 
-def validate(
-    subject: Subject, thresholds: Thresholds, counter: Counter, config: Any, sizes_only: bool, threads: int
-) -> Report:
-    """Check every image. `config` is the trainer's, or None."""
-    count = len(subject.reader.dataset.image_info)
-    trainer = None if config is None else Trainer(read_settings(with_defaults(config)))
-    findings = list(subject.findings)
+def validate(source: Source, rules: Rules, backend: str, n_jobs: int, sizes_only: bool) -> Report:
+    """Check every image. A pool first renders what the cache lacks."""
+    trainer, threads = rules.trainer, pool.process_count(n_jobs)
+    findings = gate.setup_findings(source, *((trainer.num_classes, trainer.name) if trainer else (None,)))
     sample: list[bytes] = []
-    areas: list[Ints] = [np.zeros(0, np.int64)] * count
-    census, population = LabelCounts(subject.class_names), Statistics(subject.class_names)
-    load = (
-        functools.partial(_load, subject) if sizes_only else functools.partial(_load_and_check, subject, trainer, count)
-    )
-    # A GPU wants few, large calls; the CPU wants the pixels still in its cache.
-    for batch in _batches(_all(load, count, threads, findings), 1 << 26 if counter.is_gpu else 1 << 21):
-        for loaded, counts in zip(batch, recount.count_all(counter, [loaded.tally for loaded in batch])):
-            examined, tally = loaded[:2]
-            findings += examined.findings
-            mismatch = sizes.disagreement(examined, tally, counts)
-            if mismatch is not None:
-                findings.append(mismatch)
-                subject.discard(examined.image_id)
-                continue
-            counted = examined.instances.areas.copy() if tally.bins is None else counts[list(tally.bins)]
-            areas[examined.image_id] = counted
-            findings += sizes.odd_sizes(examined, counted, thresholds)
-            census.add(examined)
-            population.add(examined, loaded.moments)
-            sample += filter(None, [loaded.sample])
-    findings += census.findings()
-    report = Report([], areas, counter.device, census.class_counts, dict(census.label_counts))
+    areas: list[Ints] = [np.zeros(0, np.int64)] * len(source)
+    labels, statistics, has_object = LabelCounts(source.classes), Statistics(source.classes), False
+    load = functools.partial(_load, source) if sizes_only else functools.partial(_load_and_check, source, trainer)
+    with choice.isolated(backend) as counter:
+        source.fill_cache(n_jobs)
+        results = progress.good_results(load, range(len(source)), threads, "Validating", findings)
+        # A GPU wants few, large calls; the CPU wants the pixels still in its cache.
+        for batch in _batches(results, 1 << 26 if counter.is_gpu else 1 << 21):
+            for loaded, counts in zip(batch, recount.count_all(counter, [loaded.recount for loaded in batch])):
+                inspected, bins = loaded.inspected, loaded.recount.bins
+                findings += inspected.findings
+                mismatch = sizes.disagreement(inspected, loaded.recount, counts)
+                if mismatch is not None:
+                    findings.append(mismatch)
+                    source.discard(inspected.image_id)
+                    continue
+                areas[inspected.image_id] = inspected.instances.areas.copy() if bins is None else counts[list(bins)]
+                findings += sizes.odd_sizes(inspected, areas[inspected.image_id], rules.thresholds)
+                has_object = has_object or inspected.instances.has_object
+                labels.add(inspected)
+                statistics.add(inspected, loaded.moments)
+                sample += filter(None, [loaded.sample])
+    # With images missing for errors, objects or a class may only seem to be absent.
+    is_whole = all(finding.severity != ERROR for finding in findings)
+    if is_whole and not has_object and gate.needs_objects(source.origin.split):
+        findings.append(gate.no_objects(len(source)))
+    findings += labels.findings()
+    report = Report([], areas, counter.device, labels.class_counts, dict(labels.label_counts))
     if not sizes_only:
-        # With images missing for errors, a class may only seem to be absent.
-        is_whole = all(finding.severity != "error" for finding in findings)
-        findings += (finding for finding in population.findings() if is_whole or finding.code != "absent-class")
-        findings += [*subject.unused_annotations(), *photos.leaks(subject.reader, subject.other_splits())]
-        report.statistics = population.statistics()
-        advise = functools.partial(advice.advise, sample, report.statistics, config)
-        report.details = Details(subject.reader, read_settings(with_defaults(config)), advise)
+        findings += (finding for finding in statistics.findings() if is_whole or finding.code != "absent-class")
+        findings += [*rules.unused_annotations(), *photos.leaks(source, rules.other_splits())]
+        report.statistics = statistics.to_dict()
+        advise = functools.partial(advice.advise, sample, report.statistics, trainer)
+        report.details = Details(source, trainer or Trainer({}, fill_in=True), advise)
     report.findings = worst_first(findings)
     return report
 
 
-def _load(subject: Subject, image_id: int) -> _Loaded:
-    examined = subject.examine(image_id)
-    return _Loaded(examined, recount.tally_of(examined))
+def _load(source: Source, index: int) -> _Loaded:
+    inspected = source.inspect(index)
+    return _Loaded(inspected._replace(image=None), recount.prepare(inspected))
 
 
-def _load_and_check(subject: Subject, trainer: Trainer | None, count: int, image_id: int) -> _Loaded:
-    examined, tally = _load(subject, image_id)[:2]
-    instances, moments, sample = examined.instances, None, None
-    findings = [*examined.findings, *shapes.odd_shapes(examined), *(trainer.findings(examined) if trainer else ())]
+def _load_and_check(source: Source, trainer: Trainer | None, index: int) -> _Loaded:
+    inspected, moments, sample = source.inspect(index), None, None
+    findings = [*inspected.findings, *shapes.odd_shapes(inspected)]
+    findings += preview.findings(trainer, inspected) if trainer else ()
     try:
-        moments = photos.look_at(
-            subject.reader, image_id, instances.shape, _is_among(photos.MEASURED_IMAGES, count, image_id)
-        )
+        moments = photos.look_at(source, inspected, _is_among(photos.MEASURED_IMAGES, len(source), index))
     except DataError as error:
         findings += error.findings
-    if _is_among(advice.SAMPLE_IMAGES, count, image_id):
-        some = range(0, len(instances), len(instances) // advice.SAMPLE_INSTANCES + 1)
-        sample = entry.encode(Rendering(instances.select(some)), level=1)
-    return _Loaded(examined._replace(findings=findings), tally, moments, sample)
+    if _is_among(advice.SAMPLE_IMAGES, len(source), index):
+        count = len(inspected.instances)
+        few = inspected.instances.select(range(0, count, count // advice.SAMPLE_INSTANCES + 1))
+        sample = entry.encode(Rendering(few), level=1)
+    return _Loaded(inspected._replace(findings=findings, image=None), recount.prepare(inspected), moments, sample)
 
 
-def _is_among(wanted: int, count: int, image_id: int) -> bool:
+def _is_among(wanted: int, count: int, index: int) -> bool:
     """Whether an image is one of `wanted` that are spread evenly over all."""
-    return image_id * wanted % count < wanted
+    return index * wanted % count < wanted
 
 
-def _all(load: Any, count: int, threads: int, errors: list[Finding]) -> Iterator[_Loaded]:
-    def attempt(image_id: int) -> _Loaded | list[Finding]:
-        try:
-            loaded: _Loaded = load(image_id)
-        except DataError as error:
-            return list(error.findings)
-        return loaded
-
-    results = prefetch.in_order(attempt, range(count), threads)
-    with pool.progress_bar("Validating", count) as bar, contextlib.closing(results):
-        for result in results:
-            bar.update()
-            if isinstance(result, list):
-                errors += result
-            else:
-                yield result
-
-
-def _batches(all_loaded: Iterable[_Loaded], pixels: int) -> Iterator[list[_Loaded]]:
+def _batches(results: Iterable[tuple[int, _Loaded]], pixels: int) -> Iterator[list[_Loaded]]:
     batch, room = [], pixels
-    for loaded in all_loaded:
+    for _, loaded in results:
         batch.append(loaded)
-        room -= max(loaded.tally.pixels.size, 1 << 14)
+        room -= max(loaded.recount.pixels.size, 1 << 14)
         if room <= 0:
             yield batch
             batch, room = [], pixels

@@ -6,33 +6,32 @@ from typing import Iterator
 
 import numpy as np
 
-from ..core import Bools, Finding, Instances
-from .subject import Examined
+from ..core import Bools, Finding, Inspection, Instances
 
 _SAME_IOU = 0.9
 _COARSE_SIDE = 48
 _PIECE_SHARE = 0.2  # a smaller piece is a limb behind something, or a speck
 
 
-def odd_shapes(examined: Examined) -> Iterator[Finding]:
+def odd_shapes(inspected: Inspection) -> Iterator[Finding]:
     """All that this module finds."""
-    instances = examined.instances
+    instances = inspected.instances
     if not len(instances):
         fix = "Annotate it, or remove it: the host never trains on an image without instances."
-        yield examined.warning("no-instances", "The image has no instances.", fix)
+        yield inspected.warning("no-instances", "The image has no instances.", fix)
     for first, second, iou in _duplicates(instances):
-        cause = f"is the same as instance {first} ({examined.names[first]!r}), with an IoU of {iou:.2f}."
-        yield examined.warning("duplicate-instance", cause, "Remove one of the two.", second)
+        cause = f"is the same as instance {first} ({inspected.names[first]!r}), with an IoU of {iou:.2f}."
+        yield inspected.warning("duplicate-instance", cause, "Remove one of the two.", second)
     for index, (crop, area) in enumerate(zip(instances.crops, instances.areas.tolist())):
         if instances.class_ids[index] < 0:  # a crowd is many objects by definition
             continue
         if crop.shape == instances.shape and _looks_inverted(crop, area):
             fix = "If it is the background, invert it, or name its value under `background`."
-            yield examined.warning("inverted-mask", "fills the image's rim, and has its gaps inside.", fix, index)
+            yield inspected.warning("inverted-mask", "fills the image's rim, and has its gaps inside.", fix, index)
         gap = _gap_between_pieces(crop, area)
-        if gap > (2.5 if examined.parts_are_meant else 0.1):
+        if gap > (2.5 if inspected.parts_are_meant else 0.1):
             fix = "If those are two objects, give each its own label or value, or set `split_parts: true`."
-            yield examined.warning("distant-pieces", "lies in pieces that are well apart.", fix, index)
+            yield inspected.warning("distant-pieces", "lies in pieces that are well apart.", fix, index)
 
 
 def _duplicates(instances: Instances) -> Iterator[tuple[int, int, float]]:

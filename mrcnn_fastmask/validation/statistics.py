@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, Iterator, Sequence
+from typing import Iterator, Sequence
 
 import numpy as np
 
-from ..core import WARNING, Array, Bools, Finding, Floats, first_few
-from .subject import Examined
+from ..core import WARNING, Array, Bools, Finding, Floats, Inspection, Json, first_few
 
 _RARE_SHARE = 0.02  # of the commonest class's instances
 _RARE_COUNT = 10
@@ -24,16 +23,16 @@ class Statistics:
         self._images: list[tuple[int, int, int]] = []
         self._moments: list[Floats] = []
 
-    def add(self, examined: Examined, moments: Floats | None) -> None:
+    def add(self, inspected: Inspection, moments: Floats | None) -> None:
         """Take one image in, with its channels' moments if they were measured."""
-        instances = examined.instances
+        instances = inspected.instances
         rows = np.empty((len(instances), 7), np.int64)
-        rows[:, 0], rows[:, 1] = examined.image_id, np.arange(len(instances))
+        rows[:, 0], rows[:, 1] = inspected.image_id, np.arange(len(instances))
         rows[:, 2], rows[:, 3] = instances.class_ids, instances.areas
         rows[:, 4:6] = instances.boxes[:, 2:] - instances.boxes[:, :2]
         rows[:, 6] = (instances.boxes == (0, 0, *instances.shape)).any(axis=1)
         self._rows.append(rows)
-        self._paths[examined.image_id] = examined.path
+        self._paths[inspected.image_id] = inspected.path
         self._images.append((*instances.shape, len(instances)))
         if moments is not None and all(moments.shape == other.shape for other in self._moments[:1]):
             self._moments.append(moments)
@@ -62,7 +61,7 @@ class Statistics:
                     fix = "Check its class and its outline."
                     yield Finding(WARNING, "size-outlier", self._paths[image_id], cause, fix, image_id, index, name)
 
-    def statistics(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Json]:
         """Ready for JSON."""
         areas, heights, widths = np.concatenate(self._rows).T[3:6]
         images = np.array(self._images, np.int64).reshape(-1, 3)
@@ -86,7 +85,7 @@ def _is_outlier(areas: Array) -> Bools:
     return is_far
 
 
-def _distribution(values: Array, is_log: bool) -> dict[str, Any]:
+def _distribution(values: Array, is_log: bool) -> dict[str, Json]:
     if not values.size:
         return {}
     low, high = values.min(), values.max()

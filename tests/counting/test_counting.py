@@ -165,11 +165,11 @@ def test_missing_backend_names_its_extra(monkeypatch, name):
 
 
 def test_auto_starts_a_gpu_only_for_a_job_that_repays_it(monkeypatch, caplog):
-    gpu = type("Gpu", (NumpyCounter,), {"device": "GPU (stand-in)"})
+    gpu = type("Gpu", (NumpyCounter,), {"device": "GPU (stand-in)", "threads": 1, "__init__": lambda self, gpu: None})
     monkeypatch.setattr(choice, "_started", {})
-    monkeypatch.setattr(choice, "_is_running", lambda name: name in choice._started)
+    monkeypatch.setattr(choice, "_is_running", lambda name: (name, None) in choice._started)
     monkeypatch.setattr(choice, "_LIBRARIES", {"tensorflow": gpu, "torch": gpu})
-    monkeypatch.setattr(choice, "has_gpu_driver", lambda: True)
+    monkeypatch.setattr(choice.devices, "has_gpu_driver", lambda: True)
     monkeypatch.setattr(choice.extras, "installed", lambda name: True)
     assert [choice.for_job("auto", pixels).is_gpu for pixels in (10**9, 10**12, 10**9, 10**4)] == [
         False,
@@ -182,7 +182,7 @@ def test_auto_starts_a_gpu_only_for_a_job_that_repays_it(monkeypatch, caplog):
     assert "Counting on CPU (numpy)" in caplog.text
 
 
-@pytest.mark.skipif(not choice.has_gpu_driver(), reason="no GPU")
+@pytest.mark.skipif(not choice.devices.has_gpu_driver(), reason="no GPU")
 def test_long_stack_on_a_gpu(backend):
     if not choice.for_job(backend, 0).is_gpu:
         pytest.skip(f"{backend} has no GPU here")

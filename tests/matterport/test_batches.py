@@ -298,7 +298,7 @@ def test_users_images_outlive_the_run_only_with_declared_inputs(declared):
         for index in range(8):
             assert_same_batch(batches[index], fm.Batches(scenes(4), config(), seed=0)[index])
         loads.append(old.loads)
-    assert loads == [5, 1 if declared else 5]
+    assert loads == [10, 2 if declared else 10]  # for the masks and for the image; each check adds one
 
 
 def test_random_load_image_is_not_cached():

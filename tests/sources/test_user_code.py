@@ -13,7 +13,7 @@ import pytest
 from helpers import TWO, assert_masks, assert_refused, codes, dense, photo, run_script, write
 
 import mrcnn_fastmask as fm
-from mrcnn_fastmask.dataset.catalog import Catalog
+from mrcnn_fastmask.sources.catalog import Catalog
 
 SHIFT = 0
 
@@ -72,7 +72,7 @@ def test_undeclared_results_last_for_the_run_and_say_so_once(tmp_path, cache_dir
     assert (dataset.precache(), dataset.precache()) == ((3, 0), (0, 3))
     assert ["inputs=" in record.message for record in caplog.records] == [True]
     assert not list(cache_dir.iterdir())
-    folder = dataset._provider.memo().store.folder
+    folder = dataset._fastmask.run_store.folder
     del dataset
     gc.collect()
     assert not os.path.exists(folder)

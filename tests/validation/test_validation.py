@@ -7,6 +7,7 @@ from helpers import TWO, add_labelled, assert_masks, codes, dense, label_config,
 
 import mrcnn_fastmask as fm
 from mrcnn_fastmask.cache import entry, lookup
+from mrcnn_fastmask.cache.store import Store
 from mrcnn_fastmask.counting import choice
 from mrcnn_fastmask.counting.numpy_backend import NumpyCounter
 
@@ -61,8 +62,8 @@ def test_thresholds(tmp_path, thresholds, expected):
 @pytest.mark.parametrize("suffix", [".png", ".npz"])
 def test_entry_with_a_good_checksum_and_wrong_sizes_is_caught_and_discarded(tmp_path, suffix):
     dataset = one_image(tmp_path, TWO if suffix == ".png" else dense(TWO), suffix=suffix)
-    record, store = dataset._provider.recipe(0)
-    key, rendering = lookup.render(record)
+    record, store = dataset.image_info[0]["annotation"], Store(dataset.cache_dir)
+    key, rendering = lookup.key_of(record.fingerprint()), record.render()
     object.__setattr__(rendering.instances, "areas", np.array([5, 9]))
     store.put(key, entry.encode(rendering))
     assert codes(dataset.validate()) == ["cache-mismatch"]
@@ -72,8 +73,8 @@ def test_entry_with_a_good_checksum_and_wrong_sizes_is_caught_and_discarded(tmp_
 
 def test_entry_with_right_areas_and_wrong_pixels_is_caught(tmp_path):
     dataset = one_image(tmp_path)
-    record, store = dataset._provider.recipe(0)
-    key, rendering = lookup.render(record)
+    record, store = dataset.image_info[0]["annotation"], Store(dataset.cache_dir)
+    key, rendering = lookup.key_of(record.fingerprint()), record.render()
     object.__setattr__(rendering.instances, "crops", tuple(map(np.ones_like, rendering.instances.crops)))
     store.put(key, entry.encode(rendering))
     assert codes(dataset.validate()) == ["cache-mismatch"]
@@ -102,13 +103,13 @@ def test_backend_that_is_unknown_or_missing(tmp_path):
 @pytest.mark.parametrize("device", ["GPU (stand-in)", "CPU (stand-in)", None])
 def test_auto_takes_a_library_only_if_it_has_a_working_gpu(tmp_path, monkeypatch, device):
     class Remote(NumpyCounter):
-        def __init__(self, backend):
+        def __init__(self, processes, name, gpu):
             if device is None:
                 raise RuntimeError("out of memory")
             self.device = device
 
     monkeypatch.setattr(choice, "_Remote", Remote)
-    monkeypatch.setattr(choice, "has_gpu_driver", lambda: True)
+    monkeypatch.setattr(choice.devices, "has_gpu_driver", lambda: True)
     monkeypatch.setattr(choice.extras, "installed", lambda name: True)
     assert one_image(tmp_path).validate().device == (device if device == "GPU (stand-in)" else "CPU (numpy)")
 

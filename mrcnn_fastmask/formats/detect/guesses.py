@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import csv
 import itertools
 import os
 import re
@@ -125,19 +124,19 @@ def _from_csv(tree: Tree, problems: list[str]) -> Iterator[Keys]:
             continue
         for delimiter in csv_format.DELIMITERS:
             rows: list[list[str]] = []
-            with contextlib.suppress(csv.Error):
-                rows.extend(itertools.islice(csv_format.reader(content, delimiter), 1000))
+            with contextlib.suppress(DataError):
+                rows.extend(cells for _, cells in itertools.islice(text.csv_rows(content, delimiter, path), 1000))
             header = next((row for row in rows if _columns(row)), None)
             if header is not None:
                 columns = _columns(header)
-                at = list(map(str.strip, header)).index(columns["image"])
-                photos = _photos_for(tree, path, [row[at].strip() for row in rows if len(row) > at])
+                at = header.index(columns["image"])
+                photos = _photos_for(tree, path, [row[at] for row in rows if len(row) > at])
                 yield {"format": "csv", "images": photos or folder_of(path), "annotations": path, "columns": columns}
                 break
 
 
 def _columns(row: Sequence[str]) -> Keys:
-    cells = {fold(cell): cell.strip() for cell in row}
+    cells = {fold(cell): cell for cell in row}
     found = {role: next((cells[w] for w in words.split() if w in cells), None) for role, words in _HEADERS.items()}
     box = [found[side] for side in ("xmin", "ymin", "xmax", "ymax")]
     shape = {"rle": found["rle"]} if found["rle"] else {"box": box} if all(box) else None

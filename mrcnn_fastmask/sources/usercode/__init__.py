@@ -1,1 +1,1 @@
-"""Caching the results of code that users wrote, of which we cannot see what it reads."""
+"""Calling the code that users wrote, and caching its results although we cannot see what it reads."""

@@ -1,229 +1,256 @@
-"""The rules under which one of a user's functions, such as `load_mask`, is served from a store."""
+"""The rules under which one of a user's methods, such as `load_mask`, is served from a store. In doubt, it misses."""
 
 from __future__ import annotations
 
 import collections
 import contextlib
-import logging
 import math
 import os
 import random
-import shutil
-import tempfile
 import time
-import weakref
-from typing import Any, Callable, Iterable, Iterator
+from typing import Callable, Iterable, Mapping, NamedTuple, Union
 
 from ...cache.lookup import key_of
 from ...cache.store import Store
-from ...core import ConfigError, DataError, Recipe, first_few
+from ...cache.temporary import RunStore
+from ...core import ConfigError, DataError, first_few, log, user_errors
+from ...formats.record import Record
 from ...io import files, images
-from ...runtime import locks
-from ...runtime.pool import CannotShip
-from ..user import blamed, name_of
+from ...runtime import generators, locks
+from ..base import MatterportDataset, name_of
 from .digest import Description
-from .watcher import CodeState
+from .watcher import watcher_of
 
-_PROBE_TRIES = 64
+PathLike = Union[str, "os.PathLike[str]"]
+Inputs = Callable[[int], Union[PathLike, Iterable[PathLike], None]]
 
-log = logging.getLogger("mrcnn_fastmask")
-
-
-class RunStore(Store):
-    """A store that lasts as long as the process that made it. Its workers share it."""
-
-    def __init__(self) -> None:
-        super().__init__(tempfile.mkdtemp(prefix="fastmask-run-"))
-        weakref.finalize(self, _remove_if_ours, self.folder, os.getpid())
+_IMAGES_TRIED = 64  # in the search for one that has an entry
+_CHECKS = 4  # before code whose every run changes its settings is left uncached
+_DRAWS = 20  # that code which uses a random generator must agree on: one flip of a coin would pass half the time
 
 
-def _remove_if_ours(folder: str, creator: int) -> None:
-    if os.getpid() == creator:
-        shutil.rmtree(folder, ignore_errors=True)
+class UserCode(NamedTuple):
+    """A method of a user's dataset, and what is declared of it.
 
-
-def say_for_this_run(owner: object, method: str, how_to_declare: str) -> None:
-    """The log line for results whose inputs are not declared."""
-    name = f"{type(owner).__name__}.{method}"
-    log.warning("The results of %s are cached for this run only. To keep them, %s.", name, how_to_declare)
-
-
-class UserMemo:
-    """Keys for the results of `compute(image_id)`, which runs code of the dataset `owner`.
-
-    Args:
-        compute: Gives a result as bytes that are equal exactly when the results are.
-        inputs: Gives the files and folders that `compute` reads for an image.
-        what: The user's function, for keys and messages.
+    Attributes:
+        inputs: Gives the files and folders that it reads for an image.
+        how_to_declare: Empty if `inputs` can be relied on from one run to the next. Else what the user could do.
+        version: Anything else that its results depend on.
     """
 
-    def __init__(
-        self,
-        owner: Any,
-        compute: Callable[[int], bytes],
-        inputs: Callable[[int], Any],
-        store: Store,
-        what: str,
-        version: object = None,
-    ) -> None:
+    dataset: MatterportDataset
+    method: str
+    inputs: Inputs
+    how_to_declare: str = ""
+    version: object = None
+
+    def __str__(self) -> str:
+        return f"{type(self.dataset).__name__}.{self.method}"
+
+    def declared_paths(self, index: int) -> list[str]:
+        """What `inputs` gives, as absolute paths."""
+        with locks.user_code(), user_errors(name_of(self.dataset, index), "The function that declares inputs"):
+            paths = self.inputs(index)
+            paths = [paths] if isinstance(paths, (str, os.PathLike)) else paths
+            return [] if paths is None else [os.path.abspath(path) for path in paths]
+
+    def run_store(self) -> RunStore:
+        """The store for results whose inputs are not declared."""
+        log.warning("The results of %s are cached for this run only. To keep them, %s.", str(self), self.how_to_declare)
+        return RunStore()
+
+
+class Fetched(NamedTuple):
+    """A result. `is_new` says that the code has just run for this image, and for no other since."""
+
+    key: bytes
+    payload: bytes
+    is_new: bool
+
+
+class CodeCache:
+    """The results of `compute(index)`, which runs `code` and gives bytes that are equal exactly when the results are.
+
+    A key is a prefix, for the dataset's code and settings, and a part for the image's entry and its files.
+
+    Attributes:
+        stored_by_check: Images that the check of the code stored, and that nobody has reported yet.
+        is_in_worker: Whether this is a pool's copy, which is of no use unless it has the original's prefix.
+    """
+
+    def __init__(self, code: UserCode, compute: Callable[[int], bytes], store: Store) -> None:
         self.store = store
-        self.probed: set[int] = set()  # images that the check stored, and that nobody has reported yet
-        self.owner, self._function, self._inputs = owner, compute, inputs
-        self._what, self._version = what, Description(version).digest
-        self._state = CodeState(owner)
+        self.stored_by_check: set[int] = set()
+        self.is_in_worker = False
+        self._code, self._compute = code, compute
+        self._version = Description(code.version).digest
+        self._watcher = watcher_of(code.dataset)
         self._prefix: bytes | None = None
-        self._changed: list[str] = []
-        self._twins: dict[int, int] = {}
-        self._notes: set[str] = set()  # keys under which the code keeps things in image_info
+        self._checked: tuple[int, int] | None = None  # the `_moment` for which the prefix holds
+        self._twins: tuple[object, dict[int, int]] = (None, {})
+        self._first_settings: bytes | None = None
         self._first_seen: dict[str, files.Signature] = {}
         self._first_run = math.inf
         self._run_token = os.urandom(8)
-        self._must_not_differ = False
+        self._is_computing = self._has_given_up = self._hashes_photos = False
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _must_not_differ=True)  # only pool workers receive one
+    def fetch(self, index: int, must_store: bool = False) -> Fetched:
+        """From the store; a miss runs the code. With `must_store`, a store that takes nothing raises."""
+        index = range(len(self._code.dataset.image_info))[index]
+        prefix = self.prefix(index)
+        key = b"" if prefix is None else key_of(prefix + self._image_part(index))
+        payload = self.store.get(key) if key else None
+        if payload is not None:
+            return Fetched(key, payload, is_new=False)
+        with locks.user_code():
+            if prefix is None:
+                return Fetched(key, self._compute(index), is_new=True)
+            part, payload = self._run(index)
+            key = key_of(prefix + part)
+            if (self._checked, self._prefix) == (self._moment(), prefix):  # else a setting changed meanwhile
+                (self.store.put if must_store else self.store.offer)(key, payload)
+        return Fetched(key, payload, is_new=True)
 
-    @contextlib.contextmanager
-    def running(self) -> Iterator[None]:
-        """Around any of the user's code: one thread at a time, and what it changes is not a new setting."""
-        with locks.of(self.owner):
-            if self._prefix is not None:
-                self.look()
-            try:
-                yield
-            finally:
-                if self._prefix is not None:
-                    self._state.absorb()
+    def prefix(self, index: int, thorough: bool = False) -> bytes | None:
+        """That of the keys as things stand, or None if nothing can be cached. `index` is the image that is wanted."""
+        with locks.user_code():
+            if self._has_given_up or self._is_computing:  # the code may ask for masks itself
+                return None
+            self._watcher.look(thorough)
+            if self._checked != self._moment():
+                if self.is_in_worker:
+                    changed = first_few(self._watcher.changed, 3)
+                    raise ConfigError(f"{changed} is not the same in a worker; make it an attribute.")
+                self._files_of(index)  # with an input missing, there is no point in running the code
+                self._prefix = next(filter(None, (self._check(index) for _ in range(_CHECKS))), None)
+                self._checked, self._has_given_up = self._moment(), self._prefix is None
+                if self._has_given_up:
+                    message = "%s is not cached: %s changes whenever it runs, and may be a setting."
+                    log.warning(message, str(self._code), first_few(self._watcher.changed, 3))
+            return self._prefix
 
-    def files_of(self, image_id: int) -> list[tuple[str, str]]:
+    def _moment(self) -> tuple[int, int]:
+        return self._watcher.changes, len(self._code.dataset.image_info)
+
+    def _check(self, wanted: int) -> bytes | None:
+        """Run the code afresh and hold the result against the store. None if a setting changed meanwhile."""
+        moment = self._moment()
+        if self._twins[0] != moment:
+            self._twins = moment, _twins(map(self._entry_digest, self._code.dataset.image_info))
+        index = self._any_stored(wanted)
+        part, fresh = self._run(index)
+        if self._watcher.may_learn_more():
+            with contextlib.suppress(DataError):
+                self._run((index + 1) % moment[1])
+        # What the code changes as it runs stays out of the key, so the key is certain only now.
+        self._hashes_photos = self._watcher.hands_over
+        other = self._any_stored(index) if self._stored(index) is None else index
+        if (other, self._image_part(other)) != (index, part):
+            index, (part, fresh) = other, self._run(other)
+        known, (settings, generation) = self._stored(index), self._settings()
+        is_random = known != fresh and self._is_random(index, fresh)
+        if self._moment() != moment:
+            return None
+        name = name_of(self._code.dataset, index)
+        if is_random:
+            raise ConfigError(
+                f"{name}: {self._code.method} gave two different results for this image, so it is random, and a cache "
+                "would freeze one draw. Move the randomness into an augmentation, or use the dataset without a cache."
+            )
+        if known not in (None, fresh):
+            log.warning(
+                f"{self._code} now gives another result for {name} than the cache holds, so the cached results of this "
+                "dataset are discarded. Declare every file that it reads, or change `version` with the rest."
+            )
+            generation = key_of(generation + fresh)  # not random: forked workers must agree on it
+            self.store.offer(key_of(settings), generation)
+        if known != fresh:
+            self.store.offer(key_of(settings + generation + part), fresh)
+            self.stored_by_check.add(index)
+        self._first_settings = self._first_settings or settings
+        return settings + generation
+
+    def _settings(self) -> tuple[bytes, bytes]:
+        """The digest of the dataset's code and settings, and a token that changes when entries are discarded."""
+        settings = b"code 2" + self._code.method.encode() + self._version + self._watcher.digest()
+        if self._watcher.remembers and self._first_settings not in (None, settings):
+            settings += self._run_token  # what the code made of the old settings may live on in it
+        return settings, self.store.get(key_of(settings)) or b""
+
+    def _stored(self, index: int) -> bytes | None:
+        return self.store.get(key_of(b"".join([*self._settings(), self._image_part(index)])))
+
+    def _any_stored(self, default: int) -> int:
+        """An image that has an entry, another one in each run."""
+        count = len(self._code.dataset.image_info)
+        for index in [*random.Random().sample(range(count), min(count, _IMAGES_TRIED)), 0]:
+            with contextlib.suppress(DataError):
+                if self._stored(index) is not None:
+                    return index
+        return default
+
+    def _is_random(self, index: int, first: bytes) -> bool:
+        for _ in range(_DRAWS):
+            before = generators.state()
+            if self._run(index)[1] != first:
+                return True
+            if generators.state() == before and not self._watcher.has_generator:
+                break
+        return False
+
+    def _run(self, index: int) -> tuple[bytes, bytes]:
+        """The image's part of the key, and the result that goes with it."""
+        self._first_run, self._is_computing = min(self._first_run, time.time_ns()), True
+        try:
+            return files.unchanged_during(
+                lambda: self._compute(index),
+                lambda: self._image_part(index),
+                name_of(self._code.dataset, index),
+                lambda: [path for _, path in self._files_of(index)],
+            )
+        finally:
+            self._is_computing = False
+
+    def _files_of(self, index: int) -> list[tuple[str, str]]:
         """Each declared file: its name below what was declared, and its path."""
-        with blamed(self.owner, image_id, "The function that declares inputs"):
-            roots = [os.path.abspath(path) for path in files.as_list(self._inputs(image_id))]
         found = []
-        for root in roots:
+        for root in self._code.declared_paths(index):
             files.signature(root)  # a mistyped input must not pass for one that never changes
             found += [(path[len(os.path.dirname(root)) :], path) for path in files.files_under(root)]
         return found
 
-    def fingerprint(self, image_id: int) -> bytes:
-        """Of all that the result for one image is known to depend on."""
-        with locks.of(self.owner):
-            self.look()
-            if self._prefix is None:
-                self.files_of(image_id)  # with an input missing, there is no point in running the code
-                if self._must_not_differ:
-                    raise CannotShip(f"{first_few(self._changed, 3)} is not the same in a worker; make it an attribute")
-                self._twins = _twins(map(self._entry_digest, self.owner.image_info))
-                self._prefix = self._survey(image_id)
-            prefix = self._prefix
-        return prefix + self._twin_part(image_id) + self._image_part(image_id)
-
-    def compute(self, image_id: int) -> bytes:
-        """Run the user's code."""
-        with self.running():
-            return self._compute(image_id)
-
-    def look(self, thorough: bool = False) -> None:
-        """Notice changes to the dataset's settings and code."""
-        changed = self._state.look(thorough)
-        if changed:
-            self._prefix, self._changed = None, changed
-
-    def _image_part(self, image_id: int) -> bytes:
-        info, inputs = self.owner.image_info[image_id], self.files_of(image_id)
-        parts: list[object] = [self._entry_digest(info)]
-        parts += [value.identity() for value in info.values() if isinstance(value, Recipe)]
+    def _image_part(self, index: int) -> bytes:
+        info, inputs = dict(self._code.dataset.image_info[index]), self._files_of(index)
+        parts: list[object] = [self._twins[1].get(index, 0), self._entry_digest(info)]
+        parts += [value.identity() for value in info.values() if isinstance(value, Record)]
         parts += [(name, files.digest(path)) for name, path in inputs]
         # Code that keeps what it has read may go on using a file's old content. What it makes of a file that was
         # saved since must not be found by a later run.
-        newer = [path for _, path in inputs if self._is_newer_than_memory(path)]
-        if newer and (self._state.remembers or self._notes):
+        if [path for _, path in inputs if self._is_newer_than_memory(path)] and self._watcher.remembers:
             parts.append(self._run_token)
-        path = str(info.get("path"))
-        if os.path.splitext(path)[1].lower() in images.EXTENSIONS:
-            with contextlib.suppress(DataError):  # code often reads the photo only for its size
-                parts.append(images.header(path))
+        photo = str(info.get("path"))
+        if self._code.method != "load_image" and os.path.isfile(photo):
+            with contextlib.suppress(DataError):  # mask code often reads the photo, if only for its size
+                is_known_kind = os.path.splitext(photo)[1].lower() in images.EXTENSIONS
+                parts.append(files.digest(photo) if self._hashes_photos else is_known_kind and images.header(photo))
         return ascii(parts).encode()
 
-    def _entry_digest(self, info: dict[str, Any]) -> bytes:
-        return Description({key: info[key] for key in info if key not in self._notes}, self.owner).digest
+    def _entry_digest(self, info: Mapping[str, object]) -> bytes:
+        return Description(
+            {key: info[key] for key in info if key not in self._watcher.notes}, self._code.dataset
+        ).digest
 
     def _is_newer_than_memory(self, path: str) -> bool:
         stamp = files.signature(path)
         return self._first_seen.setdefault(path, stamp) != stamp or stamp[1] > self._first_run
-
-    def _compute(self, image_id: int) -> bytes:
-        self._first_run = min(self._first_run, time.time_ns())
-        keys = set(self.owner.image_info[image_id])
-        try:
-            return self._function(image_id)
-        finally:
-            self._notes |= self.owner.image_info[image_id].keys() - keys
-
-    def _twin_part(self, image_id: int) -> bytes:
-        return b"%d" % self._twins.get(image_id, 0)
-
-    def _survey(self, wanted: int) -> bytes:
-        """Render an image afresh and hold it against the store. Returns the prefix of this run's keys."""
-        image_id = self._any_stored(b"".join(self._generation()), wanted)
-        fresh = self._compute(image_id)
-        # What the code changes as it runs stays out of the key, so the key is certain only now.
-        self._state.absorb(forget=True)
-        base, generation = self._generation()
-        known = self.store.get(self._key(base + generation, image_id))
-        other = image_id if known is not None else self._any_stored(base + generation, image_id)
-        if other != image_id:
-            image_id, fresh = other, self._compute(other)
-            known = self.store.get(self._key(base + generation, image_id))
-        if known != fresh:
-            self._refuse_if_random(image_id, fresh)
-            if known is not None:
-                log.warning(
-                    "%s now gives another result for %s than the cache holds, so the cached results of this "
-                    "dataset are discarded. Declare every file that it reads, or change `version` with the rest.",
-                    self._what,
-                    name_of(self.owner, image_id),
-                )
-                generation = key_of(generation + fresh)  # not random: forked workers must agree on it
-                self.store.offer(key_of(base), generation)
-            self.store.offer(self._key(base + generation, image_id), fresh)
-            self.probed.add(image_id)
-        self._state.absorb()
-        return base + generation
-
-    def _generation(self) -> tuple[bytes, bytes]:
-        """The digest of the dataset's code and settings, and a token that changes when entries are discarded."""
-        base = self._what.encode() + self._version + self._state.digest()
-        return base, self.store.get(key_of(base)) or b""
-
-    def _key(self, prefix: bytes, image_id: int) -> bytes:
-        return key_of(prefix + self._twin_part(image_id) + self._image_part(image_id))
-
-    def _any_stored(self, prefix: bytes, default: int) -> int:
-        """An image that has an entry, another one in each run."""
-        count = len(self.owner.image_info)
-        # Not the global generator, which belongs to the user.
-        for image_id in [*random.Random().sample(range(count), min(count, _PROBE_TRIES)), 0]:
-            with contextlib.suppress(DataError):
-                if self.store.get(self._key(prefix, image_id)) is not None:
-                    return image_id
-        return default
-
-    def _refuse_if_random(self, image_id: int, first: bytes) -> None:
-        if self._compute(image_id) != first:
-            raise ConfigError(
-                f"{name_of(self.owner, image_id)}: {self._what} gave two different results for this image, so it "
-                "is random, and a cache would freeze one draw. Move the randomness into an augmentation, or use "
-                "the dataset without a cache."
-            )
 
 
 def _twins(digests: Iterable[bytes]) -> dict[int, int]:
     """For each image whose entry equals earlier ones, how many: their masks may still differ."""
     seen: collections.Counter[bytes] = collections.Counter()
     twins = {}
-    for image_id, digest in enumerate(digests):
+    for index, digest in enumerate(digests):
         if seen[digest]:
-            twins[image_id] = seen[digest]
+            twins[index] = seen[digest]
         seen[digest] += 1
     return twins

@@ -12,11 +12,11 @@ import functools
 import hashlib
 import numbers
 import os
+import random
 import re
 import sys
-import sysconfig
 import types
-from typing import Any, Iterable
+from typing import Any, Collection, Iterable
 from xml.etree import ElementTree
 
 import numpy as np
@@ -24,40 +24,45 @@ import numpy as np
 _SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes, range, slice, type(...)})
 _PLAIN_HOLDERS = (types.SimpleNamespace, argparse.Namespace)
 _SELF_DESCRIBING = (numbers.Number, datetime.date, datetime.timedelta, bytearray, array.array)
-_PACKAGE = __name__.partition(".")[0]
+_GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
+PACKAGE = __name__.partition(".")[0]
 
 
 def is_library(module_name: object) -> bool:
     """Whether a module is installed, as opposed to being edited by the user."""
-    name = str(module_name)
-    if name.partition(".")[0] in (_PACKAGE, *sys.builtin_module_names):
+    package = str(module_name).partition(".")[0]
+    if package in (PACKAGE, *sys.builtin_module_names):
         return True
-    path = getattr(sys.modules.get(name), "__file__", None) or ""
+    members = getattr(sys.modules.get(package), "__dict__", {})
+    path = str(members.get("__file__") or members.get("__path__"))
     is_installed = "site-packages" in path or "dist-packages" in path
-    return name != "__main__" and (is_installed or path.startswith(sysconfig.get_paths()["stdlib"] + os.sep))
+    return package != "__main__" and (is_installed or path.startswith(os.path.dirname(os.__file__) + os.sep))
 
 
 class Description:
-    """The digest of one value.
+    """The digest of one value, without `owner` and without the attributes and keys of dicts that are `left_out`.
 
     Attributes:
         cost: Roughly how many bytes it took.
         is_mutable: Whether the value can change while it stays the same object.
         remembers: Whether it holds a function that caches its results.
+        has_generator: Whether it holds a random generator.
+        attributes: The names of the attributes of the objects inside.
         code: The functions, classes and modules met inside. What those name is not in the digest.
     """
 
-    def __init__(self, value: object, owner: object = None) -> None:
+    def __init__(self, value: object, owner: object = None, left_out: Collection[str] = ()) -> None:
         self.cost = 0
-        self.is_mutable = False
-        self.remembers = False
-        self.code: list[Any] = []
+        self.is_mutable = self.remembers = self.has_generator = False
+        self.attributes: set[str] = set()
+        self.code: list[object] = []
         self._hasher = hashlib.sha256()
-        self._owner = owner
+        self._owner, self._left_out = owner, left_out
         self._met: dict[int, tuple[int, object]] = {id(owner): (0, owner)}
         with contextlib.suppress(RecursionError):  # a long chain of objects is described as far as it can be
             self._add(value)
         self.digest = self._hasher.digest()
+        self._met.clear()
 
     def _write(self, tag: str, data: bytes = b"") -> None:
         self._hasher.update(f"{tag}:{len(data)}:".encode())
@@ -73,7 +78,7 @@ class Description:
         for item in items:
             self._add(item)
 
-    def _add(self, value: Any) -> None:
+    def _add(self, value: object) -> None:
         if type(value) in _SCALARS or isinstance(value, (str, bytes, enum.Enum, np.dtype)):
             self._write("scalar", ascii(value).encode())
         elif isinstance(value, np.generic):
@@ -98,7 +103,7 @@ class Description:
             self._met[id(value)] = (len(self._met), value)  # holding it keeps its id from being reused
             self._add_object(value)
 
-    def _add_code(self, value: Any) -> None:
+    def _add_code(self, value: types.FunctionType | type | types.ModuleType) -> None:
         self.code.append(value)
         self._add(value.__name__)
         if isinstance(value, types.FunctionType):
@@ -118,6 +123,7 @@ class Description:
             self.remembers |= hasattr(value, "cache_info")
             self._add(value.__wrapped__)
         elif not self._add_container(value):
+            self.has_generator |= isinstance(value, _GENERATORS)
             # A handle: all that can be told is its kind, and perhaps the file behind it.
             names = (getattr(kind, name, None) and _text_attribute(value, name) for name in ("name", "filename"))
             self._add_all("opaque", (kind.__name__, *names, repr(value) if isinstance(value, _SELF_DESCRIBING) else ""))
@@ -125,8 +131,13 @@ class Description:
     def _add_container(self, value: Any) -> bool:
         kind = type(value)
         if isinstance(value, dict):
-            self._add_all("keys", value)
-            self._add_all("values", value.values())
+            kept = (
+                {key: item for key, item in list(value.items()) if key not in self._left_out}
+                if self._left_out
+                else value
+            )
+            self._add_all("keys", kept)
+            self._add_all("values", kept.values())
         elif isinstance(value, (list, collections.deque)):
             self._add_all("list", value)
         elif isinstance(value, np.memmap):
@@ -141,6 +152,7 @@ class Description:
             self._add_all("xml", (value.tag, value.attrib, value.text, *value))
         elif isinstance(value, _PLAIN_HOLDERS) or _is_plain_class(kind):
             slots = [getattr(value, name, None) for base in kind.__mro__ for name in vars(base).get("__slots__", ())]
+            self.attributes.update(getattr(value, "__dict__", ()))
             self._add_all("object", (kind, getattr(value, "__dict__", None), *slots))
         else:
             return False

@@ -1,49 +1,58 @@
-"""A user's mask code as recipes, so that the cache serves it as it serves any format."""
+"""`CachedMasks`: the results of a user's mask code, served from the cache."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from typing import Any, Callable, Sequence
+import os
 
-from ...cache import build, entry
+from ...cache import entry
 from ...cache.store import Store
-from ...core import Recipe, Rendering
-from .. import user as access
-from .cache import UserMemo
+from ...core import DataError, Inspection, Instances
+from .. import precache
+from ..base import MatterportDataset
+from ..precache import Outcome, Precached
+from . import calls
+from .cache import CodeCache, UserCode
 
 
-def memo_of_masks(owner: Any, method: str, inputs: Callable[[int], Any], store: Store, version: object) -> UserMemo:
-    """The memo of `owner`'s method that returns `(masks, class_ids)`."""
-    return UserMemo(owner, functools.partial(_encoded, owner, method), inputs, store, method, version)
+class CachedMasks:
+    """It has the members of `FileSource` that concern masks."""
+
+    def __init__(self, code: UserCode, store: Store) -> None:
+        self.code = code
+        self._cache = CodeCache(code, functools.partial(_encoded, code.dataset, code.method), store)
+
+    def instances(self, index: int) -> Instances:
+        return entry.decode(self._cache.fetch(index).payload).instances
+
+    def inspect(self, index: int) -> Inspection:
+        return calls.inspection(self.code.dataset, index, entry.decode(self._cache.fetch(index).payload))
+
+    def discard(self, index: int) -> None:
+        self._cache.store.discard(self._cache.fetch(index).key)
+
+    def precache(self, n_jobs: int) -> Precached:
+        cache, indices = self._cache, range(len(self.code.dataset.image_info))
+        for index in indices:  # the code is checked here, before any worker has a copy of it
+            with contextlib.suppress(DataError):
+                cache.prefix(index, thorough=index == 0)
+                break
+        outcomes = precache.render_all(_ensure_stored, (cache, os.getpid()), indices, n_jobs, cache.store)
+        while cache.stored_by_check:
+            index = cache.stored_by_check.pop()
+            outcomes[index : index + 1] = [outcome._replace(rendered=True) for outcome in outcomes[index : index + 1]]
+        return precache.summary(outcomes)
 
 
-def _encoded(owner: Any, method: str, image_id: int) -> bytes:
-    return entry.encode(access.from_users(owner, image_id, getattr(owner, method)))
+def _encoded(dataset: MatterportDataset, method: str, index: int) -> bytes:
+    return entry.encode(calls.masks_in_order(dataset, index, method))
 
 
-class UserRecipe(Recipe):
-    """One image of a memo of masks."""
-
-    __slots__ = ("_image_id", "_memo")
-
-    def __init__(self, memo: UserMemo, image_id: int) -> None:
-        self._memo = memo
-        self._image_id = image_id
-
-    @property
-    def path(self) -> str:
-        return access.name_of(self._memo.owner, self._image_id)
-
-    def inputs(self) -> Sequence[str]:
-        return [path for _, path in self._memo.files_of(self._image_id)]
-
-    def fingerprint(self) -> bytes:
-        return self._memo.fingerprint(self._image_id)
-
-    def render(self) -> Rendering:
-        return entry.decode(self._memo.compute(self._image_id))
-
-
-def ensure(memo: UserMemo, image_id: int) -> build.Outcome:
-    """`build.ensure` in the form that a pool runs: the dataset is shared, and a task is one number."""
-    return build.ensure(memo.store, UserRecipe(memo, image_id))
+def _ensure_stored(shared: tuple[CodeCache, int], index: int) -> Outcome:
+    cache, caller = shared
+    cache.is_in_worker = os.getpid() != caller
+    try:
+        return Outcome(cache.fetch(index, must_store=True).is_new)
+    except DataError as error:
+        return Outcome(errors=error.findings)

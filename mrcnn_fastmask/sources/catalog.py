@@ -68,9 +68,9 @@ class Catalog:
                 self.add_class(source, key, name)
             taken[key] = known.get(name, len(self.class_info) - 1)
 
-    def _classes_of(self, source: str) -> dict[Any, int]:
+    def _classes_of(self, source: str | None) -> dict[Any, int]:
         own = {info["id"]: index for index, info in enumerate(self.class_info) if info["source"] == source}
-        return {**self._borrowed_classes.get(source, {}), **own}
+        return {**self._borrowed_classes.get(source or "", {}), **own}
 
     @property
     def image_ids(self) -> Ints:

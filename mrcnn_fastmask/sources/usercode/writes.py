@@ -1,0 +1,79 @@
+"""The names that a piece of code assigns to, or changes in place."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import dis
+import functools
+import inspect
+import textwrap
+from types import CodeType
+from typing import Collection, Iterator
+
+_CHANGE_THEIR_OBJECT = """add append appendleft clear discard extend fill insert move_to_end pop popitem popleft put
+remove setdefault sort update""".split()
+_FILL_AN_ARGUMENT = ("copyto", "read", "read_direct", "readinto", "retrieve")
+
+
+@functools.lru_cache(maxsize=1024)
+def written_by(code: CodeType) -> frozenset[str]:
+    """Attributes, globals and constant keys of dicts. One that is counted up is also listed with `+=` after it.
+
+    Without its source, only what it assigns to is known.
+    """
+    names = {
+        step.argval
+        for step in dis.get_instructions(code)
+        if step.opname in ("STORE_ATTR", "STORE_GLOBAL")
+        or (step.opname == "STORE_DEREF" and step.argval in code.co_freevars)
+    }
+    with contextlib.suppress(OSError, SyntaxError):
+        tree = ast.parse(textwrap.dedent(inspect.getsource(code)))
+        names |= changed_in_place(tree, (*code.co_varnames, *code.co_cellvars))
+        names |= {f"{path_of(node.target)[-1]}+=" for node in ast.walk(tree) if isinstance(node, ast.AugAssign)}
+    return frozenset(names)
+
+
+def changed_in_place(tree: ast.AST, local_names: Collection[str] = ()) -> set[str]:
+    """Every name on the way to what is changed: `self.memo["last"] = 1` gives memo and last. Aliases are followed."""
+    aliases = {
+        target.id: path_of(node.value)
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Assign) and not isinstance(node.value, ast.Call)
+        for target in node.targets
+        if isinstance(target, ast.Name)
+    }
+    names: set[str] = set()
+    for root, *rest in _changed_paths(tree):
+        for alias in ([root], aliases.get(root, [""])):
+            names.update(alias[alias[0] in local_names :], rest)
+    return names - {""}
+
+
+def _changed_paths(tree: ast.AST) -> Iterator[list[str]]:
+    for node in ast.walk(tree):
+        if isinstance(node, (ast.Attribute, ast.Subscript)) and not isinstance(node.ctx, ast.Load):
+            yield path_of(node)
+        elif isinstance(node, ast.Call):
+            *receiver, method = path_of(node.func)
+            if method == "setattr" or (receiver and method in _CHANGE_THEIR_OBJECT):
+                keys = map(_text, node.args[: 2 if method == "setattr" else method == "setdefault"])
+                yield [*(receiver or [""]), *keys, *(keyword.arg or "" for keyword in node.keywords)]
+            yield from map(path_of, node.args if method in _FILL_AN_ARGUMENT else ())
+            yield from (path_of(keyword.value) for keyword in node.keywords if keyword.arg in ("out", "dst"))
+
+
+def path_of(node: ast.AST) -> list[str]:
+    """`a.b["c"]` as `["a", "b", "c"]`. What has no name is "" at the start, and is left out later on."""
+    if isinstance(node, ast.Attribute):
+        return [*path_of(node.value), node.attr]
+    if isinstance(node, ast.Subscript):
+        key = node.slice.value if type(node.slice).__name__ == "Index" else node.slice  # type: ignore[attr-defined]
+        return [*path_of(node.value), *filter(None, [_text(key)])]
+    return path_of(node.func) if isinstance(node, ast.Call) else [getattr(node, "id", "")]
+
+
+def _text(node: ast.AST) -> str:
+    value = vars(node).get("s" if type(node).__name__ == "Str" else "value")  # Python 3.7 has Str for Constant
+    return value if isinstance(value, str) else ""

@@ -1,0 +1,83 @@
+"""What a validation or a comparison found, as data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Callable, Iterable, NamedTuple
+
+from ..core import ERROR, SEVERITIES, Finding, Ints, Json, Source
+from ..matterport.trainer import Trainer
+
+# Within a severity these come first, in this order: they teach the model something false, or waste the most.
+_WORST = """split-leak inverted-mask duplicate-instance outside-image distant-pieces too-many-instances
+vanishes-in-resize mini-mask-ruins wrong-input-size absent-class""".split()
+
+
+def worst_first(findings: Iterable[Finding]) -> list[Finding]:
+    """Each finding once, grouped by code, and otherwise in the order given."""
+    ranks = {code: rank for rank, code in enumerate(_WORST)}
+    distinct = list(dict.fromkeys(findings))
+    for finding in distinct:
+        ranks.setdefault(finding.code, len(ranks))
+    return sorted(distinct, key=lambda finding: (SEVERITIES.index(finding.severity), ranks[finding.code]))
+
+
+class Details(NamedTuple):
+    """What a report needs to draw pictures and to work out advice, which it does only on request."""
+
+    source: Source
+    trainer: Trainer
+    advise: Callable[[], dict[str, Json]]
+
+
+@dataclass(repr=False, eq=False)
+class Summary:
+    """The content of a `Report`.
+
+    Attributes:
+        findings: The worst first.
+        areas: For each image, the counted pixels of each instance. Empty where its masks have an error.
+        device: Where the pixels were counted.
+        class_counts: Instances per class name.
+        label_counts: Instances per `(label, class name)` where the two differ. The class is None if it is left out.
+        statistics: Distributions of sizes, and the channels' mean and standard deviation.
+        skipped: The images that a comparison did not look at.
+    """
+
+    findings: list[Finding]
+    areas: list[Ints]
+    device: str
+    class_counts: dict[str, int] = field(default_factory=dict)
+    label_counts: dict[tuple[str, str | None], int] = field(default_factory=dict)
+    statistics: dict[str, Json] = field(default_factory=dict)
+    skipped: int = 0
+    details: Details | None = None
+    _advice: dict[str, Json] | None = None
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "details": None, "_advice": self.advice}
+
+    @property
+    def ok(self) -> bool:
+        """Whether there is no error. There may be warnings."""
+        return all(finding.severity != ERROR for finding in self.findings)
+
+    @property
+    def advice(self) -> dict[str, Json]:
+        """A suggested `config`, the `current` values, and `effects` measured before and after. It may be empty."""
+        if self._advice is None:
+            self._advice = {} if self.details is None else self.details.advise()
+        return self._advice
+
+    def to_dict(self) -> dict[str, Json]:
+        """All but the areas, ready for `json.dumps`."""
+        return {
+            "ok": self.ok,
+            "device": self.device,
+            "images": len(self.areas),
+            "instances": sum(map(len, self.areas)),
+            "classes": self.class_counts,
+            "statistics": self.statistics,
+            "advice": self.advice,
+            "findings": [{**finding._asdict(), "message": finding.message} for finding in self.findings],
+        }
