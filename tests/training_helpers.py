@@ -127,3 +127,36 @@ def bilinear(plane, shape):
     """With pixel centres aligned, and zeros outside."""
     axes = [(np.arange(new) + 0.5) * old / new + 0.5 for old, new in zip(plane.shape, shape)]
     return ndimage.map_coordinates(np.pad(plane.astype(float), 1), np.meshgrid(*axes, indexing="ij"), order=1)
+
+
+def dense_inputs(dataset, image_id, c):
+    """A batch of one image in square mode, built slowly and without the package. Its sampling is not random."""
+    image, (masks, class_ids) = dataset.load_image(image_id), dataset.load_mask(image_id)
+    size, side, most = np.array(image.shape[:2]), c.IMAGE_MAX_DIM, c.RPN_TRAIN_ANCHORS_PER_IMAGE
+    scale = max(1, c.IMAGE_MIN_DIM / size.min())
+    scale = side / size.max() if round(size.max() * scale) > side else scale
+    scaled = np.rint(size * scale).astype(int)
+    (y1, x1), (y2, x2) = (side - scaled) // 2, (side - scaled) // 2 + scaled
+    active = np.isin(range(c.NUM_CLASSES), dataset.source_class_ids[dataset.image_info[image_id]["source"]])
+    meta = np.array([image_id, *image.shape, side, side, 3, y1, x1, y2, x2, scale, *active])
+    pixels = np.zeros((side, side, 3))
+    pixels[y1:y2, x1:x2] = np.dstack([bilinear(plane, scaled) for plane in image.transpose(2, 0, 1)])
+
+    masks = placed_masks(masks, meta)
+    kept = masks.any(axis=(0, 1)).nonzero()[0]
+    ids, boxes = np.zeros(c.MAX_GT_INSTANCES, int), np.zeros((c.MAX_GT_INSTANCES, 4), int)
+    minis = np.zeros((*c.MINI_MASK_SHAPE, c.MAX_GT_INSTANCES), bool)
+    for slot, plane in enumerate(kept):
+        top, left, bottom, right = boxes[slot] = box_of(masks[:, :, plane])
+        ids[slot], crop = class_ids[plane], masks[top:bottom, left:right, plane]
+        minis[:, :, slot] = bilinear(crop, c.MINI_MASK_SHAPE).clip(min=crop.min()) > 0.5
+
+    anchors = all_anchors(c)
+    labels, targets = anchor_labels(anchors, boxes[: len(kept)], ids[: len(kept)])
+    labels[(labels == 1).nonzero()[0][most // 2 :]] = 0
+    labels[(labels == -1).nonzero()[0][most - (labels == 1).sum() :]] = 0
+    deltas = np.zeros((most, 4))
+    for row, (start, end) in enumerate(zip(anchors[labels == 1], targets[labels == 1])):
+        sizes, shift = start[2:] - start[:2], (end[:2] + end[2:] - start[:2] - start[2:]) / 2
+        deltas[row] = [*(shift / sizes), *np.log((end[2:] - end[:2]) / sizes)] / c.RPN_BBOX_STD_DEV
+    return [array[None] for array in (pixels - c.MEAN_PIXEL, meta, labels[:, None], deltas, ids, boxes, minis)]

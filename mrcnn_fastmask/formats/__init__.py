@@ -9,7 +9,7 @@ import re
 from types import ModuleType
 from typing import Any, Mapping, cast
 
-from ..core import WARNING, ConfigError, Finding, did_you_mean
+from ..core import WARNING, ConfigError, FastMaskError, Finding, did_you_mean
 from ..core.labels import IGNORE_LABEL, fold
 from ..io import files
 from .discovery import STEM, find_files
@@ -62,7 +62,10 @@ def unused_annotations(source: SourceKeys) -> list[Finding]:
     """A warning for each file that fits the template of `annotations`, and that no image of any split asks for."""
     if STEM not in (source.annotations or "") or source.format in ("labelme", "via", "coco", "csv"):
         return []
-    records = register(dataclasses.replace(source, list=None, fraction=None)).records
+    try:
+        records = register(dataclasses.replace(source, list=None, fraction=None)).records
+    except FastMaskError:  # its images have gone since, which their own errors say
+        return []
     used = {path for record in records for path in (record.image, *record.inputs())}
     pattern = re.sub(r"\*+", "*", str(source.annotations).replace(STEM, "*"))
     others = [path for path in find_files(source, pattern) if path not in used and not os.path.isdir(path)]

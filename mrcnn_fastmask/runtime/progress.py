@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 
 
 @contextlib.contextmanager
-def bar(description: str, total: int, unit: str = "image") -> Iterator[Callable[[int], object]]:
+def bar(description: str, total: int) -> Iterator[Callable[[int], object]]:
     """A tqdm bar on stderr, as the function that advances it. It is redrawn rarely where stderr is a log file."""
     from tqdm import tqdm
 
@@ -22,7 +22,7 @@ def bar(description: str, total: int, unit: str = "image") -> Iterator[Callable[
         monitor_interval = 0  # tqdm's thread would outlive the bar, in a process that the host later forks
 
     interval = 0.1 if "ipykernel" in sys.modules or getattr(sys.stderr, "isatty", bool)() else 10
-    with Bar(desc=description, total=total, miniters=1, unit=unit, mininterval=interval, file=_Stderr()) as shown:
+    with Bar(desc=description, total=total, miniters=1, unit="image", mininterval=interval, file=_Stderr()) as shown:
         yield shown.update
 
 
@@ -51,9 +51,7 @@ def good_results(
         except DataError as error:
             return DataError(*error.findings)  # without the frames, and the pixels that they hold
 
-    with bar(title, len(items), "file") as advance, contextlib.closing(
-        prefetch.in_order(attempt, items, threads)
-    ) as done:
+    with bar(title, len(items)) as advance, contextlib.closing(prefetch.in_order(attempt, items, threads)) as done:
         for item, result in zip(items, done):
             advance(1)
             if isinstance(result, DataError):

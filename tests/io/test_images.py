@@ -1,3 +1,6 @@
+import os
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from helpers import TWO, assert_masks, dense, one_image, photo, write, write_rotated
@@ -83,3 +86,30 @@ def test_jpeg_has_pillows_pixels_even_with_a_flaw(tmp_path, mode, options):
     for content in (path.read_bytes(), path.read_bytes().replace(b"\xff\xda", b"junk\xff\xda", 1)):
         with Image.open(write(path, content)) as image:
             np.testing.assert_array_equal(images.read(Photo(str(path), True)), image.convert("RGB"))
+
+
+@pytest.mark.parametrize("name", ["a.tif", "a.jpg", "a.png"])
+def test_pillows_limit_holds_for_other_threads_meanwhile(tmp_path, monkeypatch, name):
+    path = str(write(tmp_path / name, photo((6, 8))))
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
+    with images.opened(path) as image, ThreadPoolExecutor(1) as other, open(path, "rb") as file:
+        assert isinstance(other.submit(Image.open, file).exception(), Image.DecompressionBombError)
+        assert (np.shape(image), Image.MAX_IMAGE_PIXELS) == ((6, 8, 3), 10)
+    with open(path, "rb") as file, pytest.raises(Image.DecompressionBombError):
+        Image.open(file)
+
+
+def test_compressed_tiff_closes_no_descriptor_twice(tmp_path, monkeypatch):
+    """The second time, it may be another thread's file."""
+    dataset, close, already_closed = one_image(tmp_path), os.close, []
+    Image.fromarray(photo(TWO.shape)).save(tmp_path / "images/a.png", "TIFF", compression="tiff_lzw")
+
+    def close_and_tell(descriptor):
+        try:
+            close(descriptor)
+        except OSError:
+            already_closed.append(descriptor)
+
+    monkeypatch.setattr(os, "close", close_and_tell)
+    np.testing.assert_array_equal(dataset.load_image(0), photo(TWO.shape))
+    assert not already_closed

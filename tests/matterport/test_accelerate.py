@@ -5,6 +5,8 @@ import types
 
 import numpy as np
 import pytest
+from format_helpers import load
+from helpers import write
 from training_helpers import Scenes, config, scene, scenes
 
 import mrcnn_fastmask as fm
@@ -13,8 +15,7 @@ pytest.importorskip("cv2")
 
 COMMON = """
 import types
-import mrcnn_fastmask as fm
-from training_helpers import Scenes
+from training_helpers import dense_inputs
 
 class Sequence:
     pass
@@ -23,11 +24,7 @@ keras = types.SimpleNamespace(utils=types.SimpleNamespace(Sequence=Sequence))
 
 def first_batch(dataset, config):
     (image_id,) = dataset.image_ids
-    alone = Scenes([(dataset.load_image(image_id), *dataset.load_mask(image_id))])
-    inputs, outputs = fm.Batches(alone, config)[0]
-    inputs[1][0, 0] = image_id
-    inputs[1][0, 12:] = [i in dataset.source_class_ids[dataset.image_info[image_id]["source"]] for i in range(3)]
-    return edit(inputs), outputs
+    return edit(dense_inputs(dataset, image_id, config)), []
 
 def edit(inputs):
     return inputs
@@ -171,3 +168,53 @@ def test_balance_leaves_validation_alone():
         model.train(dataset, dataset)
     assert np.bincount(seen(model)).tolist() == [15] + [5] * 9
     assert np.bincount([int(i) for inputs in model.keras_model.validated for i in inputs[1][:, 0]]).tolist() == [3] * 10
+
+
+@pytest.mark.parametrize("step", ["mini_masks.coverage", "rpn.POSITIVE_IOU"])
+def test_check_notices_a_fault_of_the_feed(monkeypatch, step):
+    faults = {"mini_masks.coverage": lambda crop, shape: np.ones(shape), "rpn.POSITIVE_IOU": 0.5}
+    monkeypatch.setattr(f"mrcnn_fastmask.matterport.{step}", faults[step])
+    with pytest.raises(fm.ConfigError, match="differs"):
+        model_of(host(FAMILIES["matterport"])).train(scenes(6), scenes(6))
+
+
+def test_validation_set_with_other_classes_is_refused():
+    model, val = model_of(host(FAMILIES["akTwelve"])), scenes(2)
+    val.class_info[1]["name"], val.class_info[2]["name"] = "dog", "cat"
+    with pytest.raises(fm.DataError, match="'cat', 'dog' for training, and 'dog', 'cat' for validation"):
+        model.train(scenes(2), val)
+    assert not model.keras_model.seen
+
+
+def test_images_in_memory_outlast_a_train():
+    class Counting(Scenes):
+        loads = 0
+
+        def load_image(self, image_id):
+            self.loads += 1
+            return super().load_image(image_id)
+
+    model, train = model_of(host(FAMILIES["akTwelve"]), cache_images="memory"), Counting(scenes(20).items)
+    model.config.STEPS_PER_EPOCH = 10
+    model.train(train, scenes(2))
+    before = train.loads
+    model.train(train, scenes(2))
+    assert train.loads - before == 5  # for the check against the host
+
+
+def test_host_is_checked_on_a_bounded_part_of_a_large_image(tmp_path, monkeypatch):
+    corners = np.random.RandomState(0).randint(2900, size=(300, 2))
+    write(tmp_path / "images/a.jpg", np.zeros((3000, 3000, 3), np.uint8))
+    boxes = np.hstack([corners, corners + 90]).tolist()
+    write(tmp_path / "a.csv", "f,c,a,b,x,y\n" + "".join("a,cat,{},{},{},{}\n".format(*box) for box in boxes))
+    dataset = load(tmp_path, "csv", annotations="a.csv", columns={"image": "f", "class": "c", "box": list("abxy")})
+    sizes, to_dense = [], fm.Instances.to_dense
+
+    def bounded(instances):
+        sizes.append(len(instances) * np.prod(instances.shape))
+        assert sizes[-1] < 50e6
+        return to_dense(instances)
+
+    monkeypatch.setattr(fm.Instances, "to_dense", bounded)
+    model_of(host(FAMILIES["akTwelve"])).train(dataset, dataset)
+    assert min(sizes) > 2e7

@@ -347,3 +347,30 @@ def test_crop_at_the_origin_leaves_out_what_lies_beyond_it():
     )
     boxes = {tuple(batches[index][0][5][0, :2].ravel().tolist()) for index in range(30)}
     assert boxes == {(5, 50, 20, 64, 0, 0, 0, 0), (5, 49, 20, 64, 30, 63, 40, 64), (5, 48, 20, 64, 30, 62, 40, 64)}
+
+
+def test_load_image_may_reuse_a_buffer_that_train_and_val_share():
+    class Frames(Scenes):
+        buffer = np.zeros((128, 128, 3), np.uint8)
+
+        def load_image(self, image_id):
+            self.buffer[:] = self.items[image_id][0]
+            time.sleep(0.001)
+            return self.buffer
+
+    def feed(first):
+        items = [(first + index, *scene(0, (128, 128))[1:]) for index in range(10)]
+        return fm.Batches(Frames(items), config(MEAN_PIXEL=0), workers=3)
+
+    for _, (train, _), (val, _) in zip(range(30), feed(0), feed(100)):
+        assert (np.unique(train[0]).tolist(), np.unique(val[0]).tolist()) == ([train[1][0, 0]], [100 + val[1][0, 0]])
+
+
+def test_memory_that_an_edited_image_took_is_used_again(tmp_path, monkeypatch):
+    dataset = one_image(tmp_path)
+    batches = fm.Batches(dataset, config(), seed=0, cache_images="memory", cache_bytes=2 * 128 * 96 * 3 + 999)
+    for seed in range(5):
+        write(tmp_path / "images/a.png", photo(TWO.shape, seed))
+        expected = batches[0]
+    monkeypatch.delattr("mrcnn_fastmask.io.images.decode")
+    assert_same_batch(batches[0], expected)

@@ -39,9 +39,13 @@ def assert_same_as_host(dataset, config, monkeypatch):
     for index, image_id in enumerate(batches.image_ids):
         ours, theirs = [array[0] for array in batches[index][0]], hosts.generator_inputs(dataset, config, image_id)
         assert [array.shape for array in ours] == [array.shape for array in theirs]
-        for position in (1, 2, 4, 5):
+        for position in (1, 4, 5):
             np.testing.assert_array_equal(ours[position], theirs[position])
-        np.testing.assert_allclose(ours[3], theirs[3], atol=1e-4)
+        if (theirs[2] == 1).all():  # an object lies beyond the anchors, and for the host they all tie as its best
+            assert config.IMAGE_RESIZE_MODE in ("pad64", "none") and (ours[2] == -1).any()
+        else:
+            np.testing.assert_array_equal(ours[2], theirs[2])
+            np.testing.assert_allclose(ours[3], theirs[3], atol=1e-4)
         (y1, x1, y2, x2), rim = ours[1][7:11].astype(int), int(ours[1][11] / 2) + 1
         apart = np.abs(ours[0] - theirs[0])
         assert apart[y1 + rim : y2 - rim, x1 + rim : x2 - rim].max(initial=0) < 1.001

@@ -319,3 +319,12 @@ def test_wrapper_can_be_copied_pickled_and_patched(tmp_path):
     load_image = dataset.load_image
     dataset.load_image = lambda image_id: load_image(image_id)[:, :, :1]
     assert (part.num_images, dataset.num_images, dataset.load_image(0).shape) == (1, 3, (6, 8, 1))
+
+
+def test_compare_says_how_many_images_it_skipped(tmp_path):
+    report = fm.compare(Old(tmp_path, 30), Old(tmp_path, 30))
+    assert ("in 20 of 30 images" in str(report), "10 of the 30 images were not compared" in report.to_html()) == (
+        True,
+        True,
+    )
+    assert "in 30 images" in str(fm.compare(Old(tmp_path, 30), Old(tmp_path, 30), limit=None))

@@ -2,16 +2,17 @@
 
 import io
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import add_labelled, blobs, label_config, write
+from helpers import TWO, add_labelled, blobs, label_config, one_image, photo, write
 from PIL import Image
 
 import mrcnn_fastmask as fm
 from mrcnn_fastmask.cli import main
 from mrcnn_fastmask.tfdata import export_folder as folder
-from mrcnn_fastmask.tfdata import write_tfrecords
+from mrcnn_fastmask.tfdata import wire, write_tfrecords
 from mrcnn_fastmask.tfdata.mask_png import mask_png
 
 
@@ -120,3 +121,64 @@ def test_exports_in_one_folder_keep_one_label_map(tmp_path, dataset):
     config = str(label_config(tmp_path, classes=["dog", "cat"], splits=splits))
     assert main(["export", config, str(tmp_path / "out"), "--split", "train"]) == 2
     assert main(["export", config, str(tmp_path / "out")]) == 0
+
+
+def test_failed_export_of_several_splits_changes_nothing(tmp_path, dataset):
+    splits, out = (
+        {"train": {"images": "images/[0-2].png"}, "val": {"images": "images/[3-5].png"}},
+        str(tmp_path / "out"),
+    )
+    assert main(["export", str(label_config(tmp_path, splits=splits)), out]) == 0
+    before = contents(tmp_path / "out")
+    write(tmp_path / "names/4.txt", "_background_\ncat\ndgo")
+    assert main(["export", str(label_config(tmp_path, classes=["bird", "cat", "dog"], splits=splits)), out]) == 1
+    assert contents(tmp_path / "out") == before
+
+
+@pytest.mark.parametrize("name", ["train", "val"])
+def test_second_export_leaves_a_running_one_alone(tmp_path, dataset, monkeypatch, name):
+    framed, others = wire.framed, [name]
+
+    def after_another_export(record):
+        if others:
+            write_tfrecords(dataset, tmp_path / "out", others.pop(), shards=2)
+        return framed(record)
+
+    monkeypatch.setattr(wire, "framed", after_another_export)
+    (shard,) = write_tfrecords(dataset, tmp_path / "out", n_jobs=1).shards
+    assert len(contents(tmp_path / "out")) == (3 if name == "train" else 6)
+    assert folder.read_manifest(str(tmp_path / "out"), "train") == (
+        {os.path.basename(shard): os.path.getsize(shard)},
+        True,
+    )
+
+
+def test_export_with_other_classes_that_ends_first_stops_the_running_one(tmp_path, dataset, monkeypatch):
+    framed, others = wire.framed, [fm.load_dataset(label_config(tmp_path, classes=["dog", "cat"]))]
+    monkeypatch.setattr(
+        wire,
+        "framed",
+        lambda record: (others and write_tfrecords(others.pop(), tmp_path / "out", "val"), framed(record))[1],
+    )
+    with pytest.raises(fm.ConfigError, match="'val' has other classes"):
+        write_tfrecords(dataset, tmp_path / "out", n_jobs=1)
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG"])
+def test_photo_that_does_not_decode_is_not_copied(tmp_path, kind):
+    dataset = one_image(tmp_path, TWO.repeat(20, 0).repeat(20, 1))
+    Image.fromarray(photo((120, 160))).save(tmp_path / "images/a.png", kind)
+    data = (tmp_path / "images/a.png").read_bytes()
+    write(tmp_path / "images/a.png", data[:2000] + (b"\xff\xc4\0\1" if kind == "JPEG" else bytes(4000)) + data[6000:])
+    assert not dataset.validate().ok
+    with pytest.raises(fm.DataError, match=r"a\.png: The file cannot be read"):
+        write_tfrecords(dataset, tmp_path / "out")
+
+
+def test_png_with_a_wrong_checksum_is_written_again(tmp_path):
+    dataset = one_image(tmp_path)
+    data = bytearray((tmp_path / "images/a.png").read_bytes())
+    data[-14] ^= 1
+    write(tmp_path / "images/a.png", bytes(data))
+    (shard,) = write_tfrecords(dataset, tmp_path / "out").shards
+    assert bytes(data) not in Path(shard).read_bytes()

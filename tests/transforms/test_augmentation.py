@@ -2,6 +2,8 @@
 
 import itertools
 import random
+import threading
+import time
 import warnings
 
 import numpy as np
@@ -181,3 +183,83 @@ def test_albumentations_step_that_cannot_be_right_is_refused(albu):
     assert_refused(albu.Compose([albu.Lambda(mask=lambda mask, **rest: mask * 3 // 2 + 1)]), "blends or repaints")
     assert_refused(albu.Compose([albu.Normalize()]), "Normalize")
     assert_refused(albu.Compose([albu.RandomCrop(50, 50)]), "input size is fixed")
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "AffineCv2(scale=0.6, mode='reflect')",
+        "AffineCv2(scale=0.6, mode='replicate')",
+        "WithBrightnessChannels(Affine(rotate=40))",
+        "WithHueAndSaturation(Sometimes(0.01, Fliplr(1)))",
+        "WithColorspace('HSV', children=Crop(px=9))",
+        "WithChannels(0, Affine(rotate=40))",
+        "BlendAlpha(0.4, Affine(rotate=40))",
+        "BlendAlphaSimplexNoise(Flipud(1))",
+    ],
+)
+def test_imgaug_step_that_leaves_masks_behind_is_refused(iaa, code):
+    assert_refused(eval(code, vars(iaa)), "moves the image and not its masks|masks cannot follow")
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "AffineCv2(scale=0.6)",
+        "PerspectiveTransform(0.15, fit_output=True, mode='replicate')",
+        "WithChannels([0, 1, 2], Affine(rotate=40))",
+        "WithPolarWarping(TranslateX(px=10))",
+        "Sequential([WithBrightnessChannels(Add(1)), Jigsaw(4, 4)])",
+    ],
+)
+def test_imgaug_step_of_the_same_kinds_that_moves_masks_is_taken(iaa, code):
+    assert_masks_follow(eval(code, vars(iaa)))
+
+
+def test_padding_with_a_ramp_is_taken(iaa):
+    assert fm.Batches(painted(), FULL, augmentation=iaa.Pad(px=40, pad_mode="linear_ramp"))[0][0][4][0, 2] == 3
+
+
+def test_function_that_seeds_the_global_generator_while_the_caller_draws_from_it():
+    def roll(array, seed):
+        np.random.seed(seed)
+        time.sleep(0.001)
+        return np.roll(array, np.random.randint(100), axis=1)
+
+    def both(image, masks, rng):
+        seed = rng.integers(1 << 31)
+        return roll(image, seed), roll(masks, seed)
+
+    for inputs, _ in itertools.islice(fm.Batches(painted(), FULL, augmentation=both, workers=4), 40):
+        np.testing.assert_array_equal(inputs[0][0] > 0, inputs[6][0, :, :, :3])
+        for _ in range(3):
+            np.random.rand()
+            time.sleep(0.001)
+
+
+def test_function_that_reuses_its_buffer_runs_ahead_one_call_at_a_time():
+    buffer, threads = np.zeros((128, 128, 3), np.uint8), set()
+
+    def roll(image, masks, rng):
+        by = rng.integers(100)
+        threads.add(threading.current_thread())
+        buffer[:] = np.roll(image, by, axis=1)
+        time.sleep(0.002)
+        return buffer, np.roll(masks, by, axis=1)
+
+    for inputs, _ in itertools.islice(fm.Batches(painted(), FULL, augmentation=roll, workers=4), 40):
+        np.testing.assert_array_equal(inputs[0][0] > 0, inputs[6][0, :, :, :3])
+    assert len(threads) > 2
+
+
+def test_callers_own_draws_are_not_disturbed(albu):
+    drawn, reference = [], np.random.RandomState(5)
+    batches = fm.Batches(
+        painted(), FULL, augmentation=albu.Compose([albu.Rotate(30, p=1), albu.GaussNoise(p=1)]), workers=4
+    )
+    np.random.seed(5)
+    for _ in itertools.islice(batches, 20):
+        for _ in range(5):
+            drawn.append(np.random.rand())
+            time.sleep(0.001)
+    assert drawn == reference.rand(100).tolist()
