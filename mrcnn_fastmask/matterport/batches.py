@@ -147,13 +147,13 @@ class Batches:
 
     def _loaded(self, index: int) -> Iterable[_Loaded]:
         slots = range(index * self._trainer.batch_size, (index + 1) * self._trainer.batch_size)
-        return (self._load(slot * self.shard[1] + self.shard[0]) for slot in slots)
+        return (files.patiently(functools.partial(self._load, slot * self.shard[1] + self.shard[0])) for slot in slots)
 
     def _load(self, position: int) -> _Loaded:
         rng = np.random.default_rng([self.seed, 1, position])
         for later in range(2 * self._order.pass_length):
             image_id = self._order.image_at(position + later)
-            info, scaled = self._source.info(image_id), files.patiently(functools.partial(self._scaled, image_id))
+            info, scaled = self._source.info(image_id), self._scaled(image_id)
             if scaled is not None:
                 inputs.check_channels(self._trainer, *scaled, info.name)
                 sample = self._trainer.resize.place(*scaled, lambda most: int(rng.integers(most + 1)))

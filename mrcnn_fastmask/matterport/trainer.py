@@ -92,7 +92,7 @@ class Trainer:
         )
         side = min_dim if mode == "crop" else max_dim
         self._require(side > 0, "IMAGE_MIN_DIM and IMAGE_MAX_DIM give an empty image. Make them positive.")
-        self.resize = Resize(mode, min_dim, max_dim, given["IMAGE_MIN_SCALE"] or 0)
+        self.resize = Resize(mode, min_dim, max_dim, np.asarray(given["IMAGE_MIN_SCALE"] or 0).item())
         self.channels = int(given["IMAGE_CHANNEL_COUNT"])
         self.anchor_frame = tuple(map(int, given.get("IMAGE_SHAPE", (side, side))[:2]))
         mean = np.ravel(given["MEAN_PIXEL"]).astype(float)

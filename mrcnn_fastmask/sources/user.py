@@ -105,6 +105,8 @@ class UserSource(CatalogSource):
             return masks.instances(index)
         if files is not None:
             return self.masks_for(index, images.shape_of(files.photo(index)))
+        if calls.has_hosts_load_image(self.dataset):
+            return self._inspect_load_mask(index, None).instances
         with self.exclusive():
             return self.masks_for(index, calls.load_image(self.dataset, index).shape)
 
@@ -147,7 +149,7 @@ class UserSource(CatalogSource):
         """A copy: `load_image` may read the next image into the same buffer."""
         return memory.copy_of(calls.load_image(self.dataset, index))
 
-    def _inspect_load_mask(self, index: int, image_shape: tuple[int, ...]) -> Inspection:
+    def _inspect_load_mask(self, index: int, image_shape: tuple[int, ...] | None) -> Inspection:
         with self.exclusive():
             return calls.inspection(
                 self.dataset, index, calls.load_masks(self.dataset, index, "load_mask", image_shape)

@@ -14,7 +14,8 @@ from training_helpers import NO_SAMPLING, SMALL, VARIANTS, Scenes, scene, scenes
 
 import mrcnn_fastmask as fm
 from mrcnn_fastmask.cli.demo import write_demo
-from mrcnn_fastmask.matterport import host_check, hosts
+from mrcnn_fastmask.matterport import host_check
+from mrcnn_fastmask.matterport.hosts import factories_of
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")
@@ -110,7 +111,7 @@ def test_true_subclass_of_the_hosts_dataset(tmp_path):
 
 def check_host(**changes):
     """What accelerate does before the first step."""
-    (factory,) = hosts.factories_of(hosts.modellib.MaskRCNN.__new__(hosts.modellib.MaskRCNN))
+    (factory,) = factories_of(hosts.modellib.MaskRCNN.__new__(hosts.modellib.MaskRCNN))
     host_check.verify(factory.read((scenes(6), hosts.make_config(**{**SMALL, **changes})), {}), range(6), 5)
 
 
@@ -148,7 +149,7 @@ def test_edited_host_is_caught(monkeypatch, module, function, old, new, words):
 
 
 def test_masks_of_0_and_255_pass_the_check():
-    (factory,) = hosts.factories_of(hosts.modellib.MaskRCNN.__new__(hosts.modellib.MaskRCNN))
+    (factory,) = factories_of(hosts.modellib.MaskRCNN.__new__(hosts.modellib.MaskRCNN))
     image, masks, class_ids = scene(0)
     config = hosts.make_config(**{**SMALL, "USE_MINI_MASK": hosts.NAME == "pixellib"})
     dataset = Scenes([(image, masks * np.uint8(255), class_ids)])

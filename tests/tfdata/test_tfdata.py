@@ -96,6 +96,7 @@ dataset, loaded = scenes(8), set()
 load_image = dataset.load_image
 dataset.load_image = lambda image_id: loaded.add(int(image_id)) or load_image(image_id)
 batches = fm.Batches(dataset, config(IMAGES_PER_GPU=2), shuffle=False)
+loaded.clear()
 steps = iter(strategy.experimental_distribute_dataset(fm.tfdata.as_dataset(batches)))
 seen = [int(i) for _ in range(4) for i in strategy.experimental_local_results(next(steps)[0][1])[0][:, 0]]
 records = [int(example["source_id"]) for example in fm.tfdata.read_tfrecords("out")]

@@ -16,7 +16,7 @@ import mrcnn_fastmask as fm
 from mrcnn_fastmask.transforms.instance_map import InstanceMap
 
 pytest.importorskip("cv2")
-pytestmark = noisy_imports
+pytestmark = [noisy_imports, pytest.mark.filterwarnings("ignore:AffineCv2 is deprecated")]
 
 FULL = config(USE_MINI_MASK=False, MEAN_PIXEL=np.zeros(3), NUM_CLASSES=4)
 

@@ -52,16 +52,16 @@ def masks_in_order(dataset: MatterportDataset, index: int, method: str) -> Rende
     shape = None
     is_ours = isinstance(dataset, DatasetWithHooks) and not dataset._overrides("load_image")
     if not is_ours and _in_load_image.get() != (id(dataset), index):
-        # Masks may be wanted of a dataset without photos, whose `load_image` is still that of the host's base class.
-        with contextlib.suppress(*() if _has_own_load_image(dataset) else (DataError,)):
+        with contextlib.suppress(*(DataError,) if has_hosts_load_image(dataset) else ()):  # it may have no photos
             shape = load_image(dataset, index).shape
     return load_masks(dataset, index, method, shape)
 
 
-def _has_own_load_image(dataset: MatterportDataset) -> bool:
-    spaces = [vars(dataset), *map(vars, type(dataset).__mro__)]
-    image_home, mask_home = (next((s for s in spaces if name in s), {}) for name in ("load_image", "load_mask"))
-    return "load_image" in image_home and ("add_image" not in image_home or image_home is mask_home)
+def has_hosts_load_image(dataset: MatterportDataset) -> bool:
+    """Whether its `load_image`, if any, is still that of the host's `utils.Dataset`, which only reads a file."""
+    home = next((kind for kind in type(dataset).__mro__ if "load_image" in vars(kind)), None)
+    is_stock = home is None or (home.__name__ == "Dataset" and "add_image" in vars(home) and home is not type(dataset))
+    return is_stock and "load_image" not in vars(dataset)
 
 
 def load_masks(dataset: MatterportDataset, index: int, method: str, image_shape: tuple[int, ...] | None) -> Rendering:

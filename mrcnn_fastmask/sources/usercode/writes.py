@@ -7,7 +7,8 @@ import contextlib
 import dis
 import functools
 import inspect
-import textwrap
+import linecache
+import tokenize
 from types import CodeType
 from typing import Collection, Iterator
 
@@ -28,8 +29,10 @@ def written_by(code: CodeType) -> frozenset[str]:
         if step.opname in ("STORE_ATTR", "STORE_GLOBAL")
         or (step.opname == "STORE_DEREF" and step.argval in code.co_freevars)
     }
-    with contextlib.suppress(OSError, SyntaxError):
-        tree = ast.parse(textwrap.dedent(inspect.getsource(code)))
+    with contextlib.suppress(SyntaxError, tokenize.TokenError):
+        # Not inspect.getsource, which wakes every lazy module in the process.
+        source = "".join(inspect.getblock(linecache.getlines(code.co_filename)[code.co_firstlineno - 1 :]))
+        tree = ast.parse(f"if True:\n{source}" if source[:1].isspace() else source)
         names |= changed_in_place(tree, (*code.co_varnames, *code.co_cellvars))
         names |= {f"{path_of(node.target)[-1]}+=" for node in ast.walk(tree) if isinstance(node, ast.AugAssign)}
     return frozenset(names)
