@@ -46,7 +46,7 @@ def _parser() -> argparse.ArgumentParser:
     validate.add_argument("--html", metavar="FILE", help="also write one self-contained page, with pictures")
     profile = command("profile", "show where a training sample's time goes")
     for sub in (validate, profile):
-        sub.add_argument("--trainer", metavar="FILE.py:CLASS", help="the host's Config; the file is run")
+        sub.add_argument("--trainer", metavar="FILE.py:CLASS", help="the host's Config, from a script")
     for sub in (precache, validate, export, profile):
         sub.add_argument("config", metavar="CONFIG", help="the data set's YAML file")
         sub.add_argument("--split", help="default: all")

@@ -12,7 +12,22 @@ ERROR, WARNING, INFO = SEVERITIES = ("error", "warning", "info")
 
 
 class Finding(NamedTuple):
-    """One fact about one file. `code` is stable across releases; the wording is not."""
+    """One fact about one file.
+
+    Attributes:
+        severity: "error", "warning" or "info". An error stops training and export.
+        code: Its kind, as docs/validation.md lists them. Codes are stable across releases; the wording is not.
+        path: The file to look at. It is empty for a fact about the whole data set.
+        cause: What was found.
+        fix: How to mend it.
+        image_id: The image, where the finding is about one that loads.
+        instance: The instance's position in what `load_mask` gives, where it is about one.
+        class_name: That instance's class.
+
+    Example:
+        >>> print(fm.Finding("error", "missing-file", "a.png", "The file does not exist.", "Restore it."))
+        a.png: The file does not exist. Restore it.
+    """
 
     severity: str
     code: str
@@ -33,15 +48,39 @@ class Finding(NamedTuple):
 
 
 class FastMaskError(Exception):
-    """Bad data or a bad config. The message names the file, what was found and the fix."""
+    """Bad data or a bad config. The message names the file, what was found and the fix.
+
+    Example:
+        >>> issubclass(fm.DataError, fm.FastMaskError), issubclass(fm.ConfigError, fm.FastMaskError)
+        (True, True)
+    """
 
 
 class ConfigError(FastMaskError):
-    """The call or the config is wrong, whatever the data holds."""
+    """The call or the config is wrong, whatever the data holds. The command exits with 2.
+
+    Example:
+        >>> try:
+        ...     fm.load_dataset("fastmask-demo/dataset.yaml", "trian")
+        ... except fm.ConfigError as error:
+        ...     print(error)
+        /...dataset.yaml: There is no split 'trian'. Did you mean 'train'? ...
+    """
 
 
 class DataError(FastMaskError):
-    """The data is wrong. `findings` has every fault; the message shows the first few."""
+    """The data is wrong. The message shows the first few faults, and the command exits with 1.
+
+    Attributes:
+        findings: Every fault, each a `Finding`.
+
+    Example:
+        >>> try:
+        ...     fm.count_pixels("gone.npy")
+        ... except fm.DataError as error:
+        ...     print(error.findings[0].code)
+        missing-file
+    """
 
     def __init__(self, *findings: Finding) -> None:
         super().__init__(*findings)  # these arguments are what pickle rebuilds the error from

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Sequence
+from typing import NamedTuple, Sequence
 
 import numpy as np
 
@@ -49,9 +49,9 @@ def union(patches: Sequence[Patch]) -> Patch | None:
 
 def tight_planes(stack_hwn: Array, y: int = 0, x: int = 0) -> list[Patch | None]:
     """`tight_patch` of each plane of an `[H, W, N]` array, in one pass over it whatever its memory order."""
-    occupied_wn: Any = stack_hwn.any(axis=0)
+    occupied_wn = np.asarray(stack_hwn.any(axis=0))
     patches: list[Patch | None] = [None] * stack_hwn.shape[2]
-    for plane in occupied_wn.any(axis=0).nonzero()[0].tolist():
+    for plane in np.flatnonzero(occupied_wn.any(axis=0)).tolist():
         columns = occupied_wn[:, plane].nonzero()[0]
         patches[plane] = tight_patch(stack_hwn[:, columns[0] : columns[-1] + 1, plane], y, x + int(columns[0]))
     return patches
@@ -68,6 +68,17 @@ class Instances:
         areas: int64 `[N]`, pixels per instance.
         class_ids: int32 `[N]`, negative for crowds. Straight from a reader they are 1 or -1.
         labels: N strings, as they were typed in the annotation; empty where it has none.
+
+    All its arrays are read-only.
+
+    Example:
+        >>> masks = np.zeros((4, 6, 1), bool)
+        >>> masks[1:3, 2:5] = True
+        >>> instances = fm.Instances.from_dense(masks, [7])
+        >>> instances.boxes.tolist(), instances.crops[0].shape, instances.areas.tolist()
+        ([[1, 2, 3, 5]], (2, 3), [6])
+        >>> np.array_equal(instances.to_dense(), masks)
+        True
     """
 
     shape: tuple[int, int]
@@ -105,7 +116,7 @@ class Instances:
 
     @classmethod
     def from_dense(cls, masks_hwn: Array, class_ids: ArrayLike) -> Instances:
-        """From matterport's `(masks, class_ids)`. Any non-zero value counts; empty planes are left out."""
+        """From matterport's `[H, W, N]` masks and N ids. Any non-zero value counts; empty planes are left out."""
         return cls.from_patches(masks_hwn.shape, tight_planes(masks_hwn), class_ids=class_ids)
 
     def __len__(self) -> int:

@@ -122,11 +122,21 @@ def connected_parts(patch: Patch) -> list[Patch]:
 
 
 def one_hot(label_image: ArrayLike) -> tuple[Bools, Array]:
-    """Split an `[H, W]` label image into bool masks `[H, W, N]` and its N non-zero values, ascending.
+    """Split a label image into one mask for each value.
 
-    >>> masks, values = one_hot([[0, 7], [2, 2]])
-    >>> values.tolist(), masks[:, :, 0].tolist()
-    ([2, 7], [[False, False], [True, True]])
+    Args:
+        label_image: `[H, W]` integers, bools or whole floats, with 0 for the background.
+
+    Returns:
+        Bool masks `[H, W, N]`, and the N values other than 0, ascending.
+
+    Raises:
+        DataError: It has another number of axes, or values that are not whole.
+
+    Example:
+        >>> masks, values = fm.one_hot([[0, 7], [2, 2]])
+        >>> values.tolist(), masks[:, :, 0].tolist()
+        ([2, 7], [[False, False], [True, True]])
     """
     pixels = np.asarray(label_image)
     if pixels.ndim != 2:

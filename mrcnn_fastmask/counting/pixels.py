@@ -15,7 +15,7 @@ from .stacks import Chunk, Stack
 
 
 def count_pixels(frames: ArrayLike | os.PathLike[str], num_labels: int | None = None, backend: str = "auto") -> Ints:
-    """The pixels of each label in each frame, as int64 `[F, num_labels]`.
+    """The pixels of each label in each frame.
 
     Args:
         frames: An `[F, H, W]` or `[H, W]` array of integers, bools or whole floats; or the path of a .npy, .npz,
@@ -24,8 +24,16 @@ def count_pixels(frames: ArrayLike | os.PathLike[str], num_labels: int | None = 
         backend: "numpy", "tensorflow" or "torch". "auto" takes a GPU if there is one and the job repays starting
             it, and logs its choice at level INFO.
 
-    >>> count_pixels([[[0, 2], [2, 2]], [[1, 0], [0, 0]]]).tolist()
-    [[1, 0, 3], [3, 1, 0]]
+    Returns:
+        int64 `[F, num_labels]`.
+
+    Raises:
+        DataError: A file cannot be read, or a value is not one of the labels.
+        ConfigError: The backend is unknown, is not installed, or fails on its device.
+
+    Example:
+        >>> fm.count_pixels([[[0, 2], [2, 2]], [[1, 0], [0, 0]]]).tolist()
+        [[1, 0, 3], [3, 1, 0]]
     """
     stack = Stack(frames)
     counter = choice.for_job(backend, stack.size)

@@ -29,6 +29,18 @@ def cached(
             Without it, results last for this run only.
         cache_dir: The cache folder.
         version: Change it to discard the results after a change that cannot be seen from here.
+
+    Returns:
+        A dataset that shares the attributes of `dataset`. Its `load_mask` gives bool `[H, W, N]` and int32 `[N]`.
+        On a miss it calls `load_image` and then `load_mask`, as the host does.
+
+    Raises:
+        ConfigError: The dataset is not prepared; or, on the first load, its masks are random.
+
+    Example:
+        >>> train = fm.cached(old_train, inputs=lambda i: [old_train.image_info[i]["mask_path"]])
+        >>> train.precache()
+        Precached(rendered=2, reused=0)
     """
     require_prepared(dataset)
     if inputs is not None and not callable(inputs):

@@ -27,7 +27,24 @@ _FILE_KEYS = ("splits", "validate", "trainer", "cache_dir")
 def load_dataset(
     config: str | os.PathLike[str], split: str = "train", cache_dir: str | os.PathLike[str] | None = None
 ) -> FastMaskDataset:
-    """The prepared dataset for one split of a YAML config. It opens no pixels."""
+    """Register one split of a YAML config. It opens no pixels.
+
+    Args:
+        config: The file, as docs/config.md describes it.
+        cache_dir: The cache folder. The default is FASTMASK_CACHE, else the config's, else the user's.
+
+    Returns:
+        A prepared dataset, which the host's `train()` takes as it is.
+
+    Raises:
+        ConfigError: The config is wrong, has no such split, or finds no image.
+        DataError: A file that lists images, such as COCO's JSON, cannot be read.
+
+    Example:
+        >>> train = fm.load_dataset("fastmask-demo/dataset.yaml", "train")
+        >>> train.class_names, train.num_images
+        (['BG', 'circle', 'square', 'triangle'], 45)
+    """
     return DataConfig(config).load(split, cache_dir)
 
 

@@ -59,6 +59,19 @@ class FastMaskDataset(OwnDataset):
     Attributes:
         aliases: Maps labels to class names.
         ignore: Labels to leave out.
+
+    Raises:
+        ConfigError: A subclass lists the host's `Dataset` before this class.
+
+    Example:
+        >>> dataset = fm.FastMaskDataset()
+        >>> for class_id, name in enumerate(["circle", "square", "triangle"], 1):
+        ...     dataset.add_class("shapes", class_id, name)
+        >>> paths = {"mask_path": "fastmask-demo/masks/000.png", "yaml_path": "fastmask-demo/names/000.yaml"}
+        >>> dataset.add_image("shapes", 0, "fastmask-demo/images/000.jpg", **paths)
+        >>> dataset.prepare()
+        >>> dataset.load_image(0).shape, dataset.load_mask(0)[0].shape
+        ((240, 320, 3), (240, 320, 2))
     """
 
     def __init__(self, class_map: object = None, *, cache_dir: str | os.PathLike[str] | None = None) -> None:
@@ -87,6 +100,18 @@ class FastMaskDataset(OwnDataset):
         """Register classes and images from the keys of a config's source. Paths start at the current folder.
 
         A class that the dataset already has keeps its id. Without `classes`, those are the source's classes.
+
+        Raises:
+            ConfigError: A key is wrong, or finds no image.
+            DataError: A file that lists images cannot be read.
+
+        Example:
+            >>> dataset = fm.FastMaskDataset()
+            >>> paths = {"images": "images", "annotations": "masks/{stem}.png", "names": "names/{stem}.yaml"}
+            >>> classes = ["circle", "square", "triangle"]
+            >>> dataset.add_source(format="label_image", root="fastmask-demo", classes=classes, **paths)
+            >>> len(dataset.image_info)
+            48
         """
         source = formats.describe(keys, "add_source")
         own = parse_keys({"aliases": self.aliases, "ignore": self.ignore}, PARSERS, type(self).__name__)
@@ -99,20 +124,46 @@ class FastMaskDataset(OwnDataset):
         )
 
     def prepare(self, class_map: object = None) -> None:
+        """Derive the counts and the maps between ids. Call it after the last class or image is added."""
         super().prepare()
         self._fastmask_masks()  # now, so that workers which are forked later share its folder
 
     def load_image(self, image_id: int) -> Array:
-        """`[H, W, 3]`, in the frame of the masks. 8-bit files give uint8; deeper ones keep their values."""
+        """A new `[H, W, 3]` array, in the frame of the masks. 8-bit files give uint8; deeper ones keep their values.
+
+        Raises:
+            DataError: The photo is missing or does not decode.
+
+        Example:
+            >>> val.load_image(0).shape
+            (240, 320, 3)
+        """
         return np.require(images.read(self._fastmask_files().photo(image_id)), requirements=("C", "W"))
 
     def load_mask(self, image_id: int) -> tuple[Bools, Ints]:
-        """New arrays: bool masks `[H, W, N]`, and int32 class ids `[N]`, negative for crowds."""
+        """One image's masks, from the cache if their files are unchanged.
+
+        Returns:
+            New arrays: bool masks `[H, W, N]`, and int32 class ids `[N]`, negative for crowds. No mask is empty.
+
+        Raises:
+            DataError: The annotation cannot be read, does not fit its photo, or has a label that is no class.
+
+        Example:
+            >>> masks, class_ids = val.load_mask(0)
+            >>> masks.shape == (240, 320, len(class_ids))
+            True
+        """
         instances = self._fastmask_masks().instances(image_id)
         return instances.to_dense(), instances.class_ids.copy()
 
     def load_instances(self, image_id: int) -> Instances:
-        """What `load_mask` gives, without the dense array."""
+        """What `load_mask` gives, or raises, without the dense array.
+
+        Example:
+            >>> np.array_equal(val.load_instances(0).to_dense(), val.load_mask(0)[0])
+            True
+        """
         if self._overrides("load_mask"):
             with locks.user_code():
                 return calls.masks_in_order(self, image_id, "load_mask").instances
@@ -121,11 +172,20 @@ class FastMaskDataset(OwnDataset):
     def precache(self, n_jobs: int = -1, *, dask: str | None = None) -> Precached:
         """Render what is missing or stale, on `n_jobs` processes (-1: every core).
 
-        It finishes every good image, then raises one `DataError` that lists the bad ones.
-
         Args:
             dask: The address of a Dask scheduler whose workers see the same data and cache folder, to render there.
                 Inside `joblib.parallel_backend("dask")`, that cluster is used.
+
+        Returns:
+            How many images were `rendered`, and how many `reused`.
+
+        Raises:
+            DataError: After every good image is done, with all the bad ones.
+            ConfigError: The cache folder cannot be written, or the cluster cannot do the work.
+
+        Example:
+            >>> val.precache(), val.precache()
+            (Precached(rendered=3, reused=0), Precached(rendered=0, reused=3))
         """
         with contextlib.nullcontext() if dask is None else pool.cluster_at(dask):
             return self._fastmask_masks().precache(n_jobs)
@@ -138,20 +198,65 @@ class FastMaskDataset(OwnDataset):
                 The default is the `trainer:` block of the data set's config, if it has one.
             backend: "auto", "numpy", "tensorflow" or "torch". The last two run in a process of their own.
             sizes_only: Check only that masks load and have sound sizes, which decodes no photo.
+
+        Returns:
+            A report. Bad data is a finding in it, and raises nothing.
+
+        Raises:
+            ConfigError: `config` or `backend` is wrong.
+
+        Example:
+            >>> print(val.validate(config, backend="numpy"))
+            OK: 0 errors, 0 warnings in 3 images ...
         """
         return self._fastmask_validate(config, backend, -1, sizes_only)
 
     def class_of(self, label: str) -> str | None:
-        """Hook: the class name for a label, or None to leave it out. docs/config.md has the default rule."""
+        """Hook: the class name for a label, or None to leave it out. docs/config.md has the default rule.
+
+        Raises:
+            DataError: By default, for a label that is no class, or fits two.
+
+        Example:
+            >>> val.class_of("Circle_2")
+            'circle'
+        """
         return self._fastmask_files().classifier.default_class_of(label)
 
     def render_mask(self, image_id: int) -> tuple[ArrayLike, ArrayLike]:
-        """Hook: slow code of your own that returns `(masks, class_ids)`. Its result is cached."""
+        """Hook: slow code of your own, whose result is cached. docs/moving.md says what it is keyed on.
+
+        Returns:
+            Masks `[H, W, N]`, in which any value but 0 counts, and N class ids. By default, those of the annotation.
+
+        Example:
+            >>> class Mine(fm.FastMaskDataset):
+            ...     def render_mask(self, image_id):
+            ...         masks, values = fm.one_hot(np.load(self.mask_inputs(image_id)))
+            ...         return masks, np.ones(len(values), int)
+            ...     def mask_inputs(self, image_id):
+            ...         return self.image_info[image_id]["labels"]
+            >>> np.save("labels.npy", [[0, 5], [9, 9]])
+            >>> dataset = Mine()
+            >>> dataset.add_class("cells", 1, "cell")
+            >>> dataset.add_image("cells", 0, None, labels="labels.npy")
+            >>> dataset.prepare()
+            >>> dataset.load_instances(0).areas.tolist()
+            [1, 2]
+        """
         instances = self._fastmask_files().instances(image_id)
         return instances.to_dense(), instances.class_ids.copy()
 
     def mask_inputs(self, image_id: int) -> PathLike | Iterable[PathLike] | None:
-        """Hook: the files and folders that `render_mask` reads. Without it, results last for one run."""
+        """Hook: the files and folders that `render_mask` reads. Without it, results last for one run.
+
+        Returns:
+            A path, several, or None. By default, the annotation's files.
+
+        Example:
+            >>> len(val.mask_inputs(0))  # the label image and its names
+            2
+        """
         record = record_of(self.image_info[image_id])
         return [] if record is None else list(filter(os.path.exists, record.inputs()))
 

@@ -7,14 +7,14 @@ import importlib
 import os
 import re
 from types import ModuleType
-from typing import Any, Mapping, cast
+from typing import Mapping, cast
 
 from ..core import WARNING, ConfigError, FastMaskError, Finding, did_you_mean
 from ..core.labels import IGNORE_LABEL, fold
 from ..io import files
 from .discovery import STEM, find_files
 from .keys import SourceKeys, is_unset, parse_source
-from .record import Listing
+from .record import CategoryId, Listing
 
 _IS_A_LIST = re.compile(r"(classes|train|val|test)\.txt$")
 NAMES = ("label_image", "mask_files", "voc", "voc_xml", "csv", "labelme", "via", "coco", "yolo")
@@ -35,7 +35,7 @@ def keys_of(name: object, origin: str) -> frozenset[str]:
     return frozenset([*_COMMON_KEYS.split(), *_module(name, origin).KEYS])
 
 
-def describe(keys: Mapping[str, Any], origin: str, base: str = ".") -> SourceKeys:
+def describe(keys: Mapping[str, object], origin: str, base: str = ".") -> SourceKeys:
     """The source that `keys` describe, checked against its format."""
     source = parse_source(keys, origin, base)
     allowed = keys_of(source.format, origin)
@@ -52,7 +52,7 @@ def register(source: SourceKeys) -> Listing:
     return files.unchanged_during(lambda: cast(Listing, module.register(source)), bytes, path, lambda: table)[1]
 
 
-def categories(source: SourceKeys) -> Mapping[Any, str]:
+def categories(source: SourceKeys) -> Mapping[CategoryId, str]:
     """`register(source).categories`, without the rest of that work."""
     read = getattr(_module(source.format, source.origin), "categories", None)
     return {} if read is None else dict(read(source))
@@ -73,7 +73,7 @@ def unused_annotations(source: SourceKeys) -> list[Finding]:
     return [Finding(WARNING, "unused-annotation", path, cause, fix) for path in others if not _IS_A_LIST.search(path)]
 
 
-def default_classes(source: SourceKeys, table: Mapping[Any, str]) -> tuple[str, ...]:
+def default_classes(source: SourceKeys, table: Mapping[CategoryId, str]) -> tuple[str, ...]:
     """The distinct names of a category table, after `aliases` and without `ignore` and the background."""
     ignored = {"_background_", "__background__", IGNORE_LABEL, *map(fold, source.ignore)}
     aliases = {fold(label): name for label, name in source.aliases.items()}

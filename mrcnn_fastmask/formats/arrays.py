@@ -9,16 +9,8 @@ from typing import IO, Any, Iterator, NamedTuple
 
 import numpy as np
 
-from ..core import (
-    Array,
-    Patch,
-    bad_data,
-    first_few,
-    limits,
-    memory,
-    tight_planes,
-    union,
-)
+from ..core import Array, Patch, first_few, limits, memory, tight_planes, union
+from ..core.errors import bad_data
 from ..io import files
 from ..runtime import locks
 
@@ -93,7 +85,7 @@ def read_planes(array: StoredArray, planes_first: bool, path: str) -> list[Patch
     order = (1, 2, 0) if planes_first else (0, 1, 2)
     limits.check(array.shape[order[2]], limits.INSTANCES, "planes", path)
     pieces: list[list[Patch]] = [[] for _ in range(array.shape[order[2]])]
-    marks: dict[int, Any] = {}
+    marks: dict[int, np.generic] = {}
     for corner, slab in array.slabs():
         (y, x, first), slab_hwn = (corner[axis] for axis in order), slab.transpose(order)
         for offset, piece in enumerate(tight_planes(slab_hwn, y, x)):

@@ -9,14 +9,14 @@ import hashlib
 import json
 import marshal
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ..core import ERROR, Finding, Patch, first_few, limits, size_text
+from ..core import ERROR, Finding, Json, Patch, first_few, limits, size_text
 from ..io import text
 from . import runs, tables
 from .drawn import Annotation, Malformed, Part, Shape, label_text, parsing, points, stated_size
 from .keys import SourceKeys
-from .record import Listing, version_of
+from .record import CategoryId, Listing, version_of
 
 KEYS = ("boxes_as_masks",)
 
@@ -33,7 +33,7 @@ def register(source: SourceKeys) -> Listing:
     path, digest = tables.table_file(source, "annotations/instances_train.json")
     by_image: dict[str, list[bytes]] = collections.defaultdict(list)
 
-    def take_annotation(entry: dict[str, Any]) -> Any:
+    def take_annotation(entry: Json) -> Json:
         """Packs each as it is parsed: held as lists and floats, COCO's take gigabytes."""
         if "image_id" not in entry or "segments_info" in entry or ("file_name" in entry and "category_id" not in entry):
             return entry
@@ -53,7 +53,7 @@ def register(source: SourceKeys) -> Listing:
         if len({str(image["id"]) for image in document["images"]}) < len(document["images"]):
             raise Malformed("Two images have one `id`, so their annotations cannot be told apart")
 
-        def merge(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
+        def merge(first: Json, second: Json) -> Json:
             if str(first["id"]) in by_image and str(second["id"]) in by_image:
                 raise tables.listed_twice(path, _name(first))
             return second if str(second["id"]) in by_image else first
@@ -72,7 +72,7 @@ def register(source: SourceKeys) -> Listing:
     return Listing(records, findings, table)
 
 
-def categories(source: SourceKeys) -> dict[Any, str]:
+def categories(source: SourceKeys) -> dict[CategoryId, str]:
     """The category table, without parsing the annotations if it can be found by its key."""
     path, _ = tables.table_file(source, "annotations/instances_train.json")
     content = text.read_text(path, source.encoding, limits.TABLE_BYTES)
@@ -83,8 +83,8 @@ def categories(source: SourceKeys) -> dict[Any, str]:
     return dict(register(source).categories)
 
 
-def _table(entries: Any) -> dict[Any, str]:
-    table: dict[Any, str] = {}
+def _table(entries: Json) -> dict[CategoryId, str]:
+    table: dict[CategoryId, str] = {}
     for entry in sorted(entries, key=lambda entry: _by_number(entry["id"])):
         name = label_text(entry["name"])
         if table.setdefault(entry["id"], name) != name:
@@ -96,7 +96,7 @@ def _by_number(key: object) -> float:
     return int(str(key)) if re.fullmatch(r"-?[0-9]+", str(key)) else float("inf")
 
 
-def _name(image: dict[str, Any]) -> str:
+def _name(image: Json) -> str:
     return str(image["coco_url" if "coco_url" in image and "file_name" not in image else "file_name"])  # LVIS
 
 
@@ -124,7 +124,7 @@ class CocoImage(tables.TableRecord):
         height, width, packed = self.content()
         return Annotation([self._shape(*marshal.loads(one)) for one in packed], stated_size(height, width))
 
-    def _shape(self, category: Any, is_crowd: Any, outline: Any, box: Any) -> Shape:
+    def _shape(self, category: Json, is_crowd: Json, outline: Json, box: Json) -> Shape:
         label = "" if category is None else self._categories.names.get(str(category))
         if label is None:
             raise Malformed(f"An annotation has the category id {category!r}, which `categories` lacks")
@@ -141,7 +141,7 @@ class CocoImage(tables.TableRecord):
         return Shape(label, parts, is_crowd, "a part of fewer than three points" * (len(parts) < len(polygons)))
 
 
-def _decode(counts: Any, size: Any, shape_hw: tuple[int, int]) -> Patch | None:
+def _decode(counts: Json, size: Json, shape_hw: tuple[int, int]) -> Patch | None:
     if tuple(size) != shape_hw:
         cause = f"An RLE is {size_text(size)}, but the image is {size_text(shape_hw)}"
         raise Malformed(cause, "Export it again, from the image at its present size.", "size-mismatch")

@@ -5,24 +5,12 @@ from __future__ import annotations
 import abc
 import contextlib
 import reprlib
-from typing import Any, Callable, Iterator, NamedTuple, Optional, Sequence, Tuple
+from typing import Callable, Iterator, NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 
-from ..core import (
-    WARNING,
-    DataError,
-    Finding,
-    Floats,
-    Instances,
-    Patch,
-    Rendering,
-    bad_data,
-    limits,
-    no_pixels,
-    size_text,
-    union,
-)
+from ..core import Floats, Instances, Json, Patch, Rendering, limits, no_pixels, size_text, union
+from ..core.errors import WARNING, DataError, Finding, bad_data
 from .record import Record
 
 Draw = Callable[[Tuple[int, int]], Optional[Patch]]
@@ -72,7 +60,7 @@ def parsing(path: str, where: str = "") -> Iterator[None]:
         raise bad_data("bad-annotation", path, f"{where}{found}.", "Correct it, or export the file again.") from error
 
 
-def points(values: Any) -> Floats:
+def points(values: Json) -> Floats:
     """Numbers, flat or in pairs, as `[N, 2]`."""
     try:
         pairs = np.array(values, np.float64)
@@ -88,13 +76,13 @@ def points(values: Any) -> Floats:
     return pairs
 
 
-def stated_size(height: Any, width: Any) -> tuple[int, int] | None:
+def stated_size(height: Json, width: Json) -> tuple[int, int] | None:
     """Some tools write 0, or nothing, when they do not know."""
     size = (int(float(height or 0)), int(float(width or 0)))
     return size if min(size) > 0 else None
 
 
-def label_text(value: Any) -> str:
+def label_text(value: Json) -> str:
     """A label from JSON, where tools and scripts also put numbers."""
     if isinstance(value, (list, dict)):
         raise Malformed(f"The label {reprlib.repr(value)} is not a name")

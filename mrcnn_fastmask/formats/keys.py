@@ -10,7 +10,7 @@ import contextlib
 import os
 import re
 import reprlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, Callable, Iterable, Mapping, NamedTuple, Tuple, Union
 
 from PIL import ImageColor
@@ -28,61 +28,6 @@ class Columns(NamedTuple):
     image: str
     label: str | None
     shape: tuple[str, ...]
-
-
-@dataclass(frozen=True, eq=False)
-class SourceKeys:
-    """docs/config.md explains each key. `origin` is the file that they were written in."""
-
-    origin: str
-    format: str = ""
-    source: str | None = None
-    root: str = "."
-    images: str | None = None
-    annotations: str | None = None
-    list: str | None = None
-    fraction: tuple[float, float] | None = None
-    classes: tuple[str, ...] | None = None
-    aliases: Mapping[str, str] = field(default_factory=dict)
-    ignore: tuple[str, ...] = ()
-    encoding: str | None = None
-    orientation: str | None = None
-    names: str | Mapping[PixelKey, str] | None = None
-    background: PixelKey = 0
-    split_parts: bool | None = None
-    class_images: str | None = None
-    class_attribute: str | None = None
-    columns: Columns | None = None
-    boxes_as_masks: bool = False
-    image_range: tuple[float, float] | None = None
-    # Not keys: what the dataset that takes the source has already, for formats that need it to read a label.
-    dataset_classes: tuple[str, ...] = ()
-    dataset_labels: tuple[str, ...] = ()
-
-    @property
-    def class_names(self) -> tuple[str, ...]:
-        """The source's classes, or else the dataset's."""
-        return self.classes or self.dataset_classes
-
-    @property
-    def vocabulary(self) -> tuple[str, ...]:
-        """Every label that has a meaning."""
-        return (*self.class_names, *self.aliases, *self.ignore, *self.dataset_labels)
-
-    def locate(self, path: str) -> str:
-        """A path from one of the keys, made absolute."""
-        return os.path.normpath(os.path.join(self.root, os.path.expanduser(path)))
-
-    def error(self, message: str) -> ConfigError:
-        """The exception for a fault in these keys."""
-        return ConfigError(f"{self.origin}: {message}")
-
-    def required(self, key: str, example: str) -> str:
-        """The value of a path key that this format cannot do without."""
-        value: str | None = getattr(self, key)
-        if value is None:
-            raise self.error(f"The {self.format} format needs `{key}`. Add it, as in `{key}: {example}`.")
-        return value
 
 
 def as_text(value: object) -> str:
@@ -207,28 +152,66 @@ def _columns(value: Json) -> Columns:
     raise ValueError("the headers of image, class, and either rle or box: [xmin, ymin, xmax, ymax]")
 
 
-PARSERS: dict[str, Parser] = {
-    "format": as_text,
-    "source": as_text,
-    "root": as_path,
-    "images": as_path,
-    "annotations": as_path,
-    "list": as_path,
-    "fraction": _fraction,
-    "classes": _classes,
-    "aliases": _aliases,
-    "ignore": _names,
-    "encoding": _encoding,
-    "orientation": _orientation,
-    "names": _names_key,
-    "background": _pixel_key,
-    "split_parts": as_flag,
-    "class_images": as_path,
-    "class_attribute": as_text,
-    "columns": _columns,
-    "boxes_as_masks": as_flag,
-    "image_range": _range,
-}
+def _key(parser: Parser, default: object = None) -> Any:
+    return field(default=default, metadata={"parser": parser})
+
+
+@dataclass(frozen=True, eq=False)
+class SourceKeys:
+    """docs/config.md explains each key. `origin` is the file that they were written in."""
+
+    origin: str
+    format: str = _key(as_text, "")
+    source: str | None = _key(as_text)
+    root: str = _key(as_path, ".")
+    images: str | None = _key(as_path)
+    annotations: str | None = _key(as_path)
+    list: str | None = _key(as_path)
+    fraction: tuple[float, float] | None = _key(_fraction)
+    classes: tuple[str, ...] | None = _key(_classes)
+    aliases: Mapping[str, str] = field(default_factory=dict, metadata={"parser": _aliases})
+    ignore: tuple[str, ...] = _key(_names, ())
+    encoding: str | None = _key(_encoding)
+    orientation: str | None = _key(_orientation)
+    names: str | Mapping[PixelKey, str] | None = _key(_names_key)
+    background: PixelKey = _key(_pixel_key, 0)
+    split_parts: bool | None = _key(as_flag)
+    class_images: str | None = _key(as_path)
+    class_attribute: str | None = _key(as_text)
+    columns: Columns | None = _key(_columns)
+    boxes_as_masks: bool = _key(as_flag, False)
+    image_range: tuple[float, float] | None = _key(_range)
+    # Not keys: what the dataset that takes the source has already, for formats that need it to read a label.
+    dataset_classes: tuple[str, ...] = ()
+    dataset_labels: tuple[str, ...] = ()
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """The source's classes, or else the dataset's."""
+        return self.classes or self.dataset_classes
+
+    @property
+    def vocabulary(self) -> tuple[str, ...]:
+        """Every label that has a meaning."""
+        return (*self.class_names, *self.aliases, *self.ignore, *self.dataset_labels)
+
+    def locate(self, path: str) -> str:
+        """A path from one of the keys, made absolute."""
+        return os.path.normpath(os.path.join(self.root, os.path.expanduser(path)))
+
+    def error(self, message: str) -> ConfigError:
+        """The exception for a fault in these keys."""
+        return ConfigError(f"{self.origin}: {message}")
+
+    def required(self, key: str, example: str) -> str:
+        """The value of a path key that this format cannot do without."""
+        value: str | None = getattr(self, key)
+        if value is None:
+            raise self.error(f"The {self.format} format needs `{key}`. Add it, as in `{key}: {example}`.")
+        return value
+
+
+PARSERS: dict[str, Parser] = {key.name: key.metadata["parser"] for key in fields(SourceKeys) if key.metadata}
 
 
 def is_unset(value: object) -> bool:

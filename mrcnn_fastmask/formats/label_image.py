@@ -4,19 +4,8 @@ from __future__ import annotations
 
 from typing import Mapping, Sequence
 
-from ..core import (
-    ERROR,
-    Array,
-    DataError,
-    Finding,
-    Instances,
-    Patch,
-    Rendering,
-    bad_data,
-    first_few,
-    limits,
-    no_pixels,
-)
+from ..core import Array, Instances, Patch, Rendering, first_few, limits, no_pixels
+from ..core.errors import ERROR, DataError, Finding, bad_data
 from ..core.label_maps import connected_parts
 from ..core.labels import IGNORE_LABEL, is_background
 from ..io import images

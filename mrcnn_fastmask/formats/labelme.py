@@ -7,9 +7,9 @@ import collections
 import dataclasses
 import os
 import re
-from typing import Any, NamedTuple, Sequence
+from typing import NamedTuple, Sequence
 
-from ..core import INFO, WARNING, DataError, Finding, Photo, bad_data
+from ..core import INFO, WARNING, DataError, Finding, Json, Photo, bad_data
 from ..io import files, images, text
 from . import discovery, tables
 from .drawn import Annotation, Shape, ShapeRecord, label_text, parsing, stated_size
@@ -29,8 +29,8 @@ class _Summary(NamedTuple):
     usual_frame: str
 
 
-def _document(path: str, encoding: str | None) -> dict[str, Any]:
-    document: dict[str, Any] = text.read_json(path, encoding)
+def _document(path: str, encoding: str | None) -> Json:
+    document: Json = text.read_json(path, encoding)
     tables.require_kind(document, "labelme", path)
     return document
 
@@ -165,7 +165,7 @@ class LabelmeFile(ShapeRecord):
 
     def read(self) -> Annotation:
         stated, canvas = self.stated_shape(), Canvas(self.annotation)
-        groups: dict[tuple[str, object], list[Any]] = collections.defaultdict(list)
+        groups: dict[tuple[str, object], list[Json]] = collections.defaultdict(list)
         notes = {}
         for index, shape in enumerate(_document(self.annotation, self.source.encoding)["shapes"] or ()):
             group = shape.get("group_id")

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import base64
 import functools
-from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
 
-from ..core import Floats, Patch, tight_patch
+from ..core import Floats, Json, Patch, tight_patch
 from ..io import images
 from .drawn import Malformed, Part, points
 from .shapes import window
@@ -30,7 +29,7 @@ class Canvas:
         self._path = path
         self._surface: Image.Image | None = None
 
-    def part(self, shape: dict[str, Any]) -> Part | None:
+    def part(self, shape: Json) -> Part | None:
         """None if the shape has too few points to have an area."""
         kind, outline = shape.get("shape_type") or "polygon", points(shape["points"])
         if kind not in _TYPES:

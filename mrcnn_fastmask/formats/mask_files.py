@@ -8,17 +8,8 @@ from typing import Sequence
 
 import numpy as np
 
-from ..core import (
-    Array,
-    Instances,
-    Patch,
-    Rendering,
-    bad_data,
-    first_few,
-    limits,
-    no_pixels,
-    tight_patch,
-)
+from ..core import Array, Instances, Patch, Rendering, first_few, limits, no_pixels, tight_patch
+from ..core.errors import bad_data
 from ..core.label_maps import LabelMap
 from ..core.labels import fold, without_number
 from ..io import files, images

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import re
-from typing import Any
 
-from ..core import DataError, bad_data
+from ..core import DataError, Json, bad_data
 from ..core.labels import IGNORE_LABEL, is_background
 from ..io import text
 from .discovery import extension_of
@@ -31,7 +30,7 @@ def read_names(path: str, encoding: str | None) -> dict[int, str]:
     return table
 
 
-def _numbered(names: list[Any], path: str) -> dict[int, str]:
+def _numbered(names: list[Json], path: str) -> dict[int, str]:
     if not names or not all(isinstance(name, str) and name for name in names):
         raise _bad(path, "It is empty, or has an entry that is not a name.")
     # labelme's own label lists start at -1.

@@ -11,6 +11,8 @@ from ..core import Array, Finding, Photo, Rendering, bad_data, size_text
 from ..io import files, images
 from .keys import SourceKeys
 
+CategoryId = Any  # as the file has it: a number, or text
+
 
 @functools.lru_cache(maxsize=None)
 def version_of(module: str) -> str:
@@ -138,4 +140,4 @@ class Listing(NamedTuple):
 
     records: Sequence[Record]
     findings: Sequence[Finding] = ()
-    categories: Mapping[Any, str] = {}  # the file's own table of ids and names, in order, if it has one
+    categories: Mapping[CategoryId, str] = {}  # the file's own table of ids and names, in order, if it has one

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
 
 import numpy as np
 
-from ..core import Array, Floats, Ints, Patch, size_text
+from ..core import Array, Floats, Ints, Json, Patch, size_text
 from .drawn import Malformed, Part
 
 
@@ -30,7 +29,7 @@ def patch_of(starts: Array, ends: Array, shape_hw: tuple[int, int]) -> Patch | N
     return Patch(top, left, np.ascontiguousarray(columns.T))
 
 
-def from_counts(counts: Any, shape_hw: tuple[int, int]) -> Patch | None:
+def from_counts(counts: Json, shape_hw: tuple[int, int]) -> Patch | None:
     """The pixels of a COCO RLE: the lengths of runs off and on in turn, as numbers or as COCO's text."""
     lengths = _decompressed(counts) if isinstance(counts, (str, bytes)) else np.array(counts, np.int64).ravel()
     edges = np.cumsum(lengths)

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
 
 import numpy as np
 
-from ..core import Floats, Patch, tight_patch
+from ..core import Floats, Json, Patch, tight_patch
 from .drawn import Malformed, Part, points
 
 
-def box(xmin: Any, ymin: Any, xmax: Any, ymax: Any) -> Part:
+def box(xmin: Json, ymin: Json, xmax: Json, ymax: Json) -> Part:
     """Fills `[ymin:ymax, xmin:xmax]`. The corners are rounded, and may come in any order."""
     corners = points([xmin, ymin, xmax, ymax])
     if ((corners >= 0) & (corners <= 1)).all() and (corners % 1).any():
@@ -60,7 +59,7 @@ def _fill_polygon(points_xy: Floats, shape_hw: tuple[int, int]) -> Patch | None:
     return tight_patch(np.repeat(inside, np.diff(asked, append=height * width)).reshape(height, width), y1, x1)
 
 
-def ellipse(centre_xy: Any, radii_xy: Any, theta: float = 0) -> Part:
+def ellipse(centre_xy: Json, radii_xy: Json, theta: float = 0) -> Part:
     """The pixels of `skimage.draw.ellipse`. `theta` turns it clockwise on the screen, in radians."""
     (centre,), (radii,) = points(centre_xy), np.abs(points(radii_xy))
     if not (radii <= 1e6).all() or not np.isfinite(theta):

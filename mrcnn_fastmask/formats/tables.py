@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import marshal
 import os
-from typing import Any, Callable, Iterable, Sequence, TypeVar
+from typing import Callable, Iterable, Sequence, TypeVar
 
-from ..core import WARNING, DataError, Finding, bad_data, first_few, limits
+from ..core import WARNING, DataError, Finding, Json, bad_data, first_few, limits
 from ..io import files
 from . import discovery
 from .drawn import ShapeRecord
@@ -15,7 +15,7 @@ from .keys import SourceKeys
 Item = TypeVar("Item")
 
 
-def pack(value: Any) -> bytes:
+def pack(value: Json) -> bytes:
     """Parsed JSON in a quarter of the memory. Version 2 of marshal gives equal values equal bytes, on any Python."""
     return marshal.dumps(value, 2)
 
@@ -46,7 +46,7 @@ class TableRecord(ShapeRecord):
     def where(self) -> str:
         return f"For {os.path.basename(self.image)}: "
 
-    def content(self) -> Any:
+    def content(self) -> Json:
         """What was packed."""
         return marshal.loads(self._packed)
 
@@ -62,7 +62,7 @@ def table_file(source: SourceKeys, example: str) -> tuple[str, bytes]:
     return found[0], files.digest(found[0])
 
 
-def kind_of(document: Any) -> str | None:
+def kind_of(document: Json) -> str | None:
     """The format that a JSON document looks like."""
     keys = document if isinstance(document, dict) else {}
     if "images" in keys and ("annotations" in keys or "categories" in keys):
@@ -74,7 +74,7 @@ def kind_of(document: Any) -> str | None:
     return "via" if is_via else None
 
 
-def require_kind(document: Any, wanted: str, path: str) -> None:
+def require_kind(document: Json, wanted: str, path: str) -> None:
     """Refuse a JSON document of another format."""
     kind = kind_of(document)
     if kind == wanted:

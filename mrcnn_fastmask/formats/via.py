@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import collections
-from typing import Any, Iterable
+from typing import Iterable
 
-from ..core import did_you_mean, first_few
+from ..core import Json, did_you_mean, first_few
 from ..core.labels import fold, without_number
 from ..io import text
 from . import shapes, tables
@@ -23,7 +23,7 @@ def register(source: SourceKeys) -> Listing:
     document = text.read_json(path, source.encoding)
     tables.require_kind(document, "via", path)
 
-    def merge(first: tuple[str, list[Any]], second: tuple[str, list[Any]]) -> tuple[str, list[Any]]:
+    def merge(first: tuple[str, list[Json]], second: tuple[str, list[Json]]) -> tuple[str, list[Json]]:
         if first[1] and second[1] and first != second:  # VIA tells files apart by their size, too
             raise tables.listed_twice(path, first[0])
         return first if first[1] else second
@@ -39,13 +39,13 @@ def register(source: SourceKeys) -> Listing:
     return Listing(records, findings)
 
 
-def regions_by_image(document: Any) -> list[tuple[str, list[Any]]]:
+def regions_by_image(document: Json) -> list[tuple[str, list[Json]]]:
     """Each entry's file name and regions. Version 1 keeps those in a dict, and version 2 in a list."""
     entries = _values(document.get("_via_img_metadata", document) if isinstance(document, dict) else document)
     return [(str(entry["filename"]), list(filter(None, _values(entry.get("regions") or ())))) for entry in entries]
 
 
-def attributes(entries: Iterable[tuple[str, list[Any]]]) -> dict[str, set[str]]:
+def attributes(entries: Iterable[tuple[str, list[Json]]]) -> dict[str, set[str]]:
     """The values that each region attribute takes, for those that are in use."""
     values = collections.defaultdict(set)
     for _, regions in entries:
@@ -56,15 +56,15 @@ def attributes(entries: Iterable[tuple[str, list[Any]]]) -> dict[str, set[str]]:
     return dict(values)
 
 
-def _values(container: Any) -> Any:
+def _values(container: Json) -> Json:
     return container.values() if isinstance(container, dict) else container
 
 
-def _attributes_of(region: Any) -> Any:
+def _attributes_of(region: Json) -> Json:
     return region.get("region_attributes") or {}
 
 
-def _label(value: Any) -> str:
+def _label(value: Json) -> str:
     """Text, a choice, or the boxes that are ticked."""
     if isinstance(value, dict):
         return " and ".join(key for key, is_ticked in value.items() if is_ticked)
@@ -104,7 +104,7 @@ class ViaImage(tables.TableRecord):
         return Annotation([_shape(label, shape) for label, shape in self.content()])
 
 
-def _shape(label: str, shape: dict[str, Any]) -> Shape:
+def _shape(label: str, shape: Json) -> Shape:
     kind = shape["name"]
     if kind in ("polygon", "polyline"):  # people outline objects with either
         if len(shape["all_points_x"]) != len(shape["all_points_y"]):

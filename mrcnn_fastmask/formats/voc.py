@@ -6,15 +6,8 @@ from typing import Sequence
 
 import numpy as np
 
-from ..core import (
-    Array,
-    Instances,
-    Patch,
-    Rendering,
-    bad_data,
-    first_few,
-    size_text,
-)
+from ..core import Array, Instances, Patch, Rendering, first_few, size_text
+from ..core.errors import bad_data
 from ..core.labels import IGNORE_LABEL, is_background
 from ..io import text
 from . import discovery, rasters

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+import io
+from typing import cast
 from xml.etree import ElementTree
 
 from ..core import limits
@@ -13,7 +14,6 @@ from .keys import SourceKeys
 from .record import Listing
 
 KEYS = ()
-_PIECE = 1 << 16
 
 
 def register(source: SourceKeys) -> Listing:
@@ -43,20 +43,15 @@ class VocXml(ShapeRecord):
 
 
 def _parse(content: str, path: str) -> ElementTree.Element:
-    """In pieces, so that deep nesting is refused before it is built."""
-    parser: Any = ElementTree.XMLPullParser(("start", "end"))
-    roots: list[ElementTree.Element] = []
+    """As a stream, so that deep nesting is refused before it is built."""
     depth = 0
     try:
-        for start in [*range(0, len(content), _PIECE), None]:
-            parser.close() if start is None else parser.feed(content[start : start + _PIECE])
-            for event, element in parser.read_events():
-                roots += [] if depth else [element]
-                depth += 1 if event == "start" else -1
-                limits.check(depth, limits.NESTING, "levels of nesting", path)
+        for event, element in ElementTree.iterparse(io.StringIO(content), ("start", "end")):  # noqa: B007
+            depth += 1 if event == "start" else -1
+            limits.check(depth, limits.NESTING, "levels of nesting", path)
     except ElementTree.ParseError as error:
         raise Malformed(f"It is not valid XML: {error}") from None
-    return roots[0]
+    return cast(ElementTree.Element, element)  # the root ends last
 
 
 def _shape(element: ElementTree.Element) -> Shape:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
-from typing import Any, Callable, Generator, Iterable, TypeVar
+from typing import Any, Callable, Iterable, TypeVar
 
 from ..core import ConfigError, Protocol, bad_data, did_you_mean, first_few
 from ..sources.base import MatterportDataset
@@ -31,7 +31,7 @@ _TRAINING_SAMPLES, _VALIDATION_SAMPLES = 5, 2  # compared with the host's
 
 
 def accelerate(model: Model, **options: Any) -> Model:
-    """Make `model.train(...)` take its batches from `Batches`, and return the model.
+    """Make `model.train(...)` take its batches from `Batches`.
 
     Before the first step, a few samples are compared with those of the host's own generator. If your copy of the
     host builds anything else, `train()` raises and says what differs.
@@ -39,6 +39,17 @@ def accelerate(model: Model, **options: Any) -> Model:
     Args:
         options: `Batches`' seed, workers, shard, balance, cache_images, cache_bytes and thread_safe.
             `balance` applies to the training set alone.
+
+    Returns:
+        The same model.
+
+    Raises:
+        ConfigError: An option is wrong, or the model is not a matterport-style one in training mode. `train()` then
+            raises what `Batches` does, and a `DataError` if the validation set has other classes.
+
+    Example:
+        >>> model = fm.accelerate(model, seed=0, cache_images="memory")
+        >>> model.train(train, val, config.LEARNING_RATE, epochs=30, layers="heads")  # doctest: +SKIP
     """
     for name in options:
         if name not in _OPTIONS:
@@ -53,40 +64,27 @@ def accelerate(model: Model, **options: Any) -> Model:
     return model
 
 
-class _Stream:
-    """Where a dataset's batches stand. It outlives a `train()`, so that the next one goes on in the same pass."""
+class _Feed:
+    """Mixed into the host's Keras `Sequence`. It ignores the index, which Keras shuffles and restarts.
+
+    Attributes:
+        position: Of the next batch. Those that were only computed ahead do not count.
+    """
 
     def __init__(self, batches: Batches, position: int) -> None:
-        self.batches = batches
-        self.position = position
-
-    def handed_over(self) -> Generator[Batch, None, None]:
-        """Those that were only computed ahead do not count."""
-        with contextlib.closing(self.batches.from_index(self.position)) as batches:
-            for batch in batches:
-                self.position += 1
-                yield batch
-
-
-class _Feed:
-    """Mixed into the host's Keras `Sequence`. It ignores the index, which Keras shuffles and restarts."""
-
-    def __init__(self, stream: _Stream) -> None:
         super().__init__()
-        self.dataset, self._length = stream.batches.dataset, len(stream.batches)
-        self._batches = stream.handed_over()
+        self.batches, self.position, self.stream = batches, position, batches.from_index(position)
 
     def __len__(self) -> int:
-        return self._length
+        return len(self.batches)
 
     def __getitem__(self, index: int) -> Batch:
-        return next(self._batches)
+        return next(self)
 
     def __next__(self) -> Batch:
-        return next(self._batches)
-
-    def close(self) -> None:
-        self._batches.close()
+        batch = next(self.stream)
+        self.position += 1
+        return batch
 
 
 class _Train:
@@ -95,7 +93,7 @@ class _Train:
     def __init__(self, model: MaskRCNN, train: Callable[..., object], options: dict[str, Any]) -> None:
         functools.update_wrapper(self, train)
         self._model, self._train, self._options = model, train, options
-        self._streams: dict[tuple[int, bool], _Stream] = {}
+        self._feeds: dict[bool, _Feed] = {}  # the last for training and for validation, to go on from
 
     def __call__(self, *args: object, **kwargs: object) -> object:
         given = inspect.signature(self._train).bind(*args, **kwargs).arguments
@@ -105,11 +103,10 @@ class _Train:
             def make_feed(factory: Factory, *args: object, **kwargs: object) -> _Feed:
                 request = factory.read(args, kwargs)
                 if feeds:
-                    _require_same_classes(feeds[0].dataset, request.dataset)
+                    _require_same_classes(feeds[0].batches.dataset, request.dataset)
                 # The TF2 forks take no_augmentation_sources in train() and forget to pass it on.
-                stream = self._stream(request, not feeds, given.get("no_augmentation_sources"))
-                feeds.append(type("Feed", (_Feed, factory.sequence_class()), {})(stream))
-                stack.callback(feeds[-1].close)
+                feeds.append(self._feed(request, not feeds, given.get("no_augmentation_sources")))
+                stack.callback(feeds[-1].stream.close)
                 return feeds[-1]
 
             # The module is given back as Keras starts, so that a callback finds the host's own generator there.
@@ -123,12 +120,12 @@ class _Train:
                     stack.enter_context(replaced(vars(keras_model), name, fit))
             return self._train(*args, **kwargs)
 
-    def _stream(self, request: Request, is_training: bool, plain_sources: Iterable[str] | None) -> _Stream:
+    def _feed(self, request: Request, is_training: bool, plain_sources: Iterable[str] | None) -> _Feed:
         config, arguments = request.config, request.arguments
         if "batch_size" in arguments:
             config = host_batch.with_attributes(config, BATCH_SIZE=arguments["batch_size"])
-        key = (id(request.dataset), is_training)
-        earlier = self._streams.get(key)
+        earlier = self._feeds.get(is_training)
+        earlier = earlier if earlier is not None and earlier.batches.dataset is request.dataset else None
         options = {**self._options, **({} if is_training else {"balance": False})}
         if earlier is not None:
             options["seed"] = earlier.batches.seed
@@ -146,9 +143,8 @@ class _Train:
         # A run that resumes from a checkpoint does not start with the batches of its first epoch again.
         steps = getattr(config, "STEPS_PER_EPOCH" if is_training else "VALIDATION_STEPS", None) or 0
         position = int(getattr(self._model, "epoch", 0) * steps) if earlier is None else earlier.position
-        self._streams = {known: stream for known, stream in self._streams.items() if known[1] != is_training}
-        self._streams[key] = _Stream(batches, position)
-        return self._streams[key]
+        self._feeds[is_training] = type("Feed", (_Feed, request.factory.sequence_class()), {})(batches, position)
+        return self._feeds[is_training]
 
 
 def _require_same_classes(train: MatterportDataset, val: MatterportDataset) -> None:

@@ -45,6 +45,7 @@ class Batches:
 
     `batches[i]` is the host's `(inputs, [])`. Passes over the usable images follow one another without a gap,
     so a batch may straddle two, and `i` may run past `len()`. Iterating yields batches without end.
+    The inputs are images, image_meta, rpn_match, rpn_bbox, gt_class_ids, gt_boxes and gt_masks.
 
     Args:
         dataset: Any prepared matterport dataset. Its masks are all loaded once, here.
@@ -60,7 +61,18 @@ class Batches:
             True takes the share of the commonest class.
         no_augmentation_sources: Sources whose images are not augmented.
         cache_bytes: The bound of `cache_images="memory"`. The default is 4 GB, or an eighth of the memory.
-        thread_safe: Let several threads into your own `load_image` and `load_mask` at once.
+        thread_safe: Let several threads into your own `load_image`, `load_mask` and augmentation at once.
+
+    Raises:
+        DataError: Validation would report an error, and finding it takes no decoding. It lists every bad image.
+            A photo that does not decode raises when its batch is due.
+        ConfigError: An option or the config is wrong, or the augmentation would leave masks behind.
+
+    Example:
+        >>> train = fm.load_dataset("fastmask-demo/dataset.yaml", "train")
+        >>> inputs, _ = fm.Batches(train, config, seed=0)[0]  # the host's Config, with 2 images of 128 x 128
+        >>> [array.shape for array in inputs]
+        [(2, 128, 128, 3), (2, 16), (2, 4092, 1), (2, 256, 4), (2, 100), (2, 100, 4), (2, 56, 56, 100)]
     """
 
     def __init__(

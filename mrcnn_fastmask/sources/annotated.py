@@ -11,21 +11,8 @@ import numpy as np
 from .. import formats
 from ..cache import lookup
 from ..cache.store import Store
-from ..core import (
-    ERROR,
-    ConfigError,
-    DataError,
-    Finding,
-    Inspection,
-    Instances,
-    LabelPixels,
-    Origin,
-    Photo,
-    Rendering,
-    Sample,
-    bad_data,
-    log,
-)
+from ..core import Inspection, Instances, LabelPixels, Origin, Photo, Rendering, Sample
+from ..core.errors import ERROR, ConfigError, DataError, Finding, bad_data, log
 from ..formats.keys import SourceKeys
 from ..formats.record import Record
 from ..io import files, images

@@ -4,20 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Callable, Mapping, Sequence
 
-from ..core import (
-    ERROR,
-    Array,
-    ArrayLike,
-    ConfigError,
-    Finding,
-    ImageInfo,
-    Ints,
-    Protocol,
-    Source,
-    bad_data,
-    first_few,
-    size_text,
-)
+from ..core import Array, ArrayLike, ImageInfo, Ints, Protocol, Source, first_few, size_text
+from ..core.errors import ERROR, ConfigError, Finding, bad_data
 from ..formats.record import Record
 from .catalog import Catalog
 

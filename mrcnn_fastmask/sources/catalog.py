@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from typing import Any, Mapping, Sequence
+import os
+from typing import Any, Hashable, Mapping, Sequence, cast
 
 import numpy as np
 
@@ -19,18 +20,18 @@ class Catalog:
         self.class_info: list[dict[str, Any]] = [{"source": "", "id": 0, "name": "BG"}]
         self.image_info: list[dict[str, Any]] = []
         self.source_class_ids: dict[str, list[int]] = {}
-        self._image_ids: Any = []
+        self._image_ids = cast(Ints, [])  # a list until it is prepared, as in the host
         # Sources that use another source's classes: {source: {its id for the class: the class}}.
-        self._borrowed_classes: dict[str, dict[Any, int]] = {}
+        self._borrowed_classes: dict[str, dict[Hashable, int]] = {}
 
-    def add_class(self, source: str, class_id: Any, class_name: str) -> None:
+    def add_class(self, source: str, class_id: Hashable, class_name: str) -> None:
         """Register a class, unless the source already has one with this id."""
         if "." in source:
             raise ConfigError(f"The source name {source!r} has a dot, which separates it from ids. Remove the dot.")
         if not any(info["source"] == source and info["id"] == class_id for info in self.class_info):
             self.class_info.append({"source": source, "id": class_id, "name": class_name})
 
-    def add_image(self, source: str, image_id: Any, path: Any, **kwargs: Any) -> None:
+    def add_image(self, source: str, image_id: object, path: str | os.PathLike[str] | None, **kwargs: object) -> None:
         """Register an image. Every keyword is kept in its `image_info` entry.
 
         These also have a meaning here: `mask_path`, a label image or a stack of masks; `yaml_path`, its names
@@ -53,7 +54,7 @@ class Catalog:
             f"{info['source']}.{info['id']}": index for index, info in enumerate(self.image_info)
         }
 
-    def _share_classes(self, source: str, names: Sequence[str], wanted_ids: Mapping[str, Any]) -> None:
+    def _share_classes(self, source: str, names: Sequence[str], wanted_ids: Mapping[str, Hashable]) -> None:
         """Give `source` these classes. One that another source has added already is shared, and keeps its id."""
         known = {str(info["name"]): index for index, info in enumerate(self.class_info) if index}
         taken = self._classes_of(source)
@@ -68,21 +69,20 @@ class Catalog:
                 self.add_class(source, key, name)
             taken[key] = known.get(name, len(self.class_info) - 1)
 
-    def _classes_of(self, source: str | None) -> dict[Any, int]:
+    def _classes_of(self, source: str | None) -> dict[Hashable, int]:
         own = {info["id"]: index for index, info in enumerate(self.class_info) if info["source"] == source}
         return {**self._borrowed_classes.get(source or "", {}), **own}
 
     @property
     def image_ids(self) -> Ints:
         """`0 .. num_images - 1`, once prepared."""
-        image_ids: Ints = self._image_ids
-        return image_ids
+        return self._image_ids
 
     def map_source_class_id(self, source_class_id: str) -> int:
         """The class that a string such as "coco.12" stands for."""
         return self.class_from_source_map[source_class_id]
 
-    def get_source_class_id(self, class_id: int, source: str) -> Any:
+    def get_source_class_id(self, class_id: int, source: str) -> Hashable:
         """The id that `source` has for a class."""
         for key, index in self._classes_of(source).items():
             if index == class_id:

@@ -40,5 +40,5 @@ def _hashable(value: object) -> object:
 
 
 @functools.lru_cache(maxsize=None)
-def _source_with(options: tuple[tuple[str, Any], ...]) -> SourceKeys:
+def _source_with(options: tuple[tuple[str, object], ...]) -> SourceKeys:
     return parse_source({"format": "label_image", **dict(options)}, "add_image")

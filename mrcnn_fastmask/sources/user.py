@@ -6,20 +6,8 @@ import contextlib
 from typing import ContextManager, Iterator
 
 from ..cache.store import UnwritableCache
-from ..core import (
-    WARNING,
-    Array,
-    DataError,
-    Finding,
-    Inspection,
-    Instances,
-    Origin,
-    Photo,
-    Sample,
-    Source,
-    memory,
-    size_text,
-)
+from ..core import Array, Inspection, Instances, Origin, Photo, Sample, Source, memory, size_text
+from ..core.errors import WARNING, DataError, Finding
 from ..io import images
 from ..runtime import locks
 from .annotated import FileSource

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from types import ModuleType
+
+from .typing import Tensor
 
 _SIDES = ("ymin", "xmin", "ymax", "xmax")
 
 
-def decode(tf: Any, record: Any, with_masks: bool) -> dict[str, Any]:
+def decode(tf: ModuleType, record: Tensor, with_masks: bool) -> dict[str, Tensor]:
     """Fails unless every object has a label, a box and, if they are wanted, a mask of the image's size."""
     kinds = {"class/label": tf.int64, "is_crowd": tf.int64, **{f"bbox/{side}": tf.float32 for side in _SIDES}}
     kinds.update({"mask": tf.string} if with_masks else {})
@@ -37,7 +39,7 @@ def decode(tf: Any, record: Any, with_masks: bool) -> dict[str, Any]:
     }
     if with_masks:
 
-        def mask(png: Any) -> Any:
+        def mask(png: Tensor) -> Tensor:
             pixels = tf.io.decode_png(png, channels=1)
             with tf.control_dependencies([tf.debugging.assert_equal(tf.shape(pixels)[:2], size)]):
                 return tf.cast(pixels, tf.bool)
@@ -47,7 +49,7 @@ def decode(tf: Any, record: Any, with_masks: bool) -> dict[str, Any]:
     return example
 
 
-def _image(tf: Any, data: Any) -> Any:
+def _image(tf: ModuleType, data: Tensor) -> Tensor:
     # TensorFlow's default for JPEG is a quicker transform, whose pixels are not everyone else's.
     image = tf.cond(
         tf.io.is_jpeg(data),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
@@ -12,25 +12,26 @@ from ..sources.order import check_options
 from . import examples, wire, workers
 from .decoding import decode
 from .shard_files import find_shards
+from .typing import Dataset, InputContext, Location, Tensor, Tensors
 
 _FILES_AT_ONCE = 8
 _GZIP = b"\x1f\x8b\x08"
 
 
 def read_tfrecords(
-    folder: Any,
+    folder: Location,
     batch_size: int | None = None,
     shuffle: bool = False,
     *,
     name: str | None = None,
     seed: int | None = None,
     shard: tuple[int, int] | None = None,
-    input_context: Any = None,
+    input_context: InputContext | None = None,
     cache: bool = False,
     masks: bool = True,
     drop_remainder: bool = False,
     shuffle_buffer: int = 1000,
-) -> Any:
+) -> Dataset:
     """One pass over records in the detection schema: ours, the Object Detection API's or Model Garden's.
 
     Each element is a dict; docs/tfdata.md lists its keys. A damaged record raises an error that names its file.
@@ -43,6 +44,18 @@ def read_tfrecords(
         shard: `(index, count)`. The default is this worker's under a `tf.distribute` strategy, or `input_context`'s.
         cache: Keep the records in memory, still encoded, after the first pass.
         masks: False reads boxes alone, also from records that have no masks.
+
+    Returns:
+        A `tf.data.Dataset`, with uint8 `image` `[H, W, 3]`, bool `masks` `[N, H, W]` and float32 `boxes` `[N, 4]`.
+
+    Raises:
+        DataError: A shard is missing or shortened, or the export was interrupted.
+        ConfigError: There are no records, or those of several exports and no `name`; or TensorFlow is not installed.
+
+    Example:
+        >>> _ = fm.tfdata.write_tfrecords(val, "records")
+        >>> fm.tfdata.read_tfrecords("records", batch_size=4).element_spec["boxes"].shape.as_list()
+        [None, None, 4]
     """
     tf = extras.require("tensorflow", "tfdata.read_tfrecords")
     check_options(seed=seed, shard=shard or (0, 1))
@@ -67,7 +80,7 @@ def read_tfrecords(
     return workers.already_sharded(tf, dataset.prefetch(auto))
 
 
-def _size(tf: Any, path: str) -> int:
+def _size(tf: ModuleType, path: str) -> int:
     try:
         with tf.io.gfile.GFile(path, "rb") as file:
             head, size = file.read(12), int(file.size())
@@ -78,21 +91,21 @@ def _size(tf: Any, path: str) -> int:
     return size
 
 
-def _step(tf: Any, dataset: Any, name: str, *args: Any) -> Any:
+def _step(tf: ModuleType, dataset: Dataset, name: str, *args: object) -> Dataset:
     """A transformation that began in `tf.data.experimental`, and became a method in some TensorFlow 2."""
     if hasattr(dataset, name):
         return getattr(dataset, name)(*args)
     return dataset.apply(getattr(tf.data.experimental, name)(*args))
 
 
-def _records(tf: Any, path: Any, size: Any) -> Any:
+def _records(tf: ModuleType, path: Tensor, size: Tensor) -> Dataset:
     """`(path, record)`. TensorFlow's error for a bad checksum has no file name, so it is passed over here; if the
     records then fall short of the file's size, one that cannot be decoded follows, for `_decoded` to report.
     """
     records = _step(tf, tf.data.TFRecordDataset(path, buffer_size=1 << 20), "ignore_errors")
     marked = records.map(lambda record: (record, False)).concatenate(tf.data.Dataset.from_tensors(("", True)))
 
-    def tally(read: Any, item: Any) -> Any:
+    def tally(read: Tensor, item: Tensors) -> Tensors:
         record, is_end = item
         after = read + tf.cast(tf.strings.length(record), tf.int64) + wire.FRAME_BYTES
         return after, (record, tf.logical_not(is_end & tf.equal(read, tf.cast(size, tf.int64))))
@@ -101,7 +114,7 @@ def _records(tf: Any, path: Any, size: Any) -> Any:
     return tallied.filter(lambda _, keep: keep).map(lambda record, _: (path, record))
 
 
-def _decoded(tf: Any, records: Any, masks: bool) -> Any:
+def _decoded(tf: ModuleType, records: Dataset, masks: bool) -> Dataset:
     """Decoders' errors have no file name either. So each record learns its number and the file of the one before;
     those that fail are dropped, and the next one reports the gap. A blank record at the end is there to be that.
     """
@@ -118,7 +131,7 @@ def _decoded(tf: Any, records: Any, masks: bool) -> Any:
         "object. Export it again; for records of boxes alone, pass masks=False."
     )
 
-    def check(expected: Any, item: Any) -> Any:
+    def check(expected: Tensor, item: Tensors) -> Tensors:
         number, before, path, example = item
         with tf.control_dependencies([tf.Assert(tf.equal(number, expected), [tf.strings.join([before, cause])])]):
             return number + 1, (tf.identity(path), example)

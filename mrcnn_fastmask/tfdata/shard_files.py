@@ -5,16 +5,17 @@ from __future__ import annotations
 import collections
 import os
 import re
-from typing import Any
+from types import ModuleType
 
 from ..core import ConfigError, bad_data, first_few
 from . import export_folder
+from .typing import Location
 
 _RECORD_FILE = re.compile(r"\.(tfrecords?|records?)\b|-\d+-of-\d+$")
 _SHARD = re.compile(r"(.*)-(\d+)-of-(\d+)(\D*)")
 
 
-def find_shards(tf: Any, where: Any, name: str | None) -> list[str]:
+def find_shards(tf: ModuleType, where: Location, name: str | None) -> list[str]:
     """`where` is a folder, a file, a glob or a list of files, on any file system that TensorFlow reads."""
     if not isinstance(where, (str, os.PathLike)):
         paths = [os.fspath(path) for path in where]
@@ -29,7 +30,7 @@ def find_shards(tf: Any, where: Any, name: str | None) -> list[str]:
     return paths
 
 
-def _in_folder(tf: Any, folder: str, name: str | None) -> list[str]:
+def _in_folder(tf: ModuleType, folder: str, name: str | None) -> list[str]:
     groups: dict[str, list[str]] = collections.defaultdict(list)
     if os.path.isdir(folder):
         groups.update({export: [] for export in export_folder.exports_in(folder)})

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import struct
-from typing import Any, Iterable, Mapping
+from typing import Iterable, Mapping
 
 import google_crc32c
 import numpy as np
+
+from ..core import ArrayLike
 
 FRAME_BYTES = 16  # around each record: its length, and a checksum of that and of the record
 
@@ -30,12 +32,12 @@ def strings(values: Iterable[bytes | str]) -> bytes:
     return _field(1, b"".join(_field(1, value) for value in encoded))
 
 
-def floats(values: Any) -> bytes:
+def floats(values: ArrayLike) -> bytes:
     """A feature of float32."""
     return _field(2, _field(1, np.asarray(values, "<f4").tobytes()))
 
 
-def integers(values: Any) -> bytes:
+def integers(values: ArrayLike) -> bytes:
     """A feature of int64."""
     return _field(3, _field(1, b"".join(map(_varint, np.asarray(values, np.int64).tolist()))))
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
+from types import ModuleType
+
+from .typing import Dataset, InputContext
 
 
-def own_shard(tf: Any, input_context: Any) -> tuple[int, int]:
+def own_shard(tf: ModuleType, input_context: InputContext | None) -> tuple[int, int]:
     """`(index, count)`: from an `InputContext`, else from the strategy in scope, else from TF_CONFIG."""
     if input_context is not None:
         return input_context.input_pipeline_id, input_context.num_input_pipelines
@@ -17,7 +19,7 @@ def own_shard(tf: Any, input_context: Any) -> tuple[int, int]:
     return (tasks.index(own), len(tasks)) if own in tasks and "ps" not in cluster else (0, 1)
 
 
-def already_sharded(tf: Any, dataset: Any) -> Any:
+def already_sharded(tf: ModuleType, dataset: Dataset) -> Dataset:
     """A strategy would shard it again, by having each worker compute everything and throw most of it away."""
     options = tf.data.Options()
     if hasattr(tf.data.experimental, "AutoShardPolicy"):

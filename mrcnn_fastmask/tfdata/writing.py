@@ -20,7 +20,13 @@ _SHARD_BYTES = 128 << 20
 
 
 class Exported(NamedTuple):
-    """The paths of the shards, and how many records they hold."""
+    """The paths of the shards, and how many records they hold.
+
+    Example:
+        >>> shards, records = fm.tfdata.write_tfrecords(val, "records", shards=2)
+        >>> len(shards), records
+        (2, 3)
+    """
 
     shards: list[str]
     records: int
@@ -38,8 +44,7 @@ def write_tfrecords(
 ) -> Exported:
     """Write NAME-00000-of-00008.tfrecord and so on, a label_map.pbtxt, and a manifest. It needs no TensorFlow.
 
-    An earlier export of that name is replaced, once the new one is whole. With any bad image, one `DataError`
-    lists them all, and nothing changes.
+    An earlier export of that name is replaced, once the new one is whole. After an error, nothing has changed.
 
     Args:
         dataset: Any prepared matterport dataset.
@@ -48,6 +53,17 @@ def write_tfrecords(
         seed: Decides the order of the images.
         image_range: The values that become 0 and 255, for images deeper than 8 bits.
         n_jobs: Threads that encode; -1 takes one for each core.
+
+    Returns:
+        The paths of the `shards`, and the number of `records`.
+
+    Raises:
+        DataError: With all that validation would call an error, and each image that the readers could not decode.
+        ConfigError: The folder holds another tool's files of these names, or an export with other classes.
+
+    Example:
+        >>> fm.tfdata.write_tfrecords(val, "records")
+        Exported(shards=['...val-00000-of-00001.tfrecord'], records=3)
     """
     require_prepared(dataset)
     source = as_source(dataset)

@@ -14,15 +14,22 @@ _BLOCK_VALUES = 1 << 15  # a block of float32 that stays in the processor's cach
 def normalize(
     image: ArrayLike, mean: ArrayLike, std: ArrayLike, scale: float = 1 / 255, channels_first: bool = False
 ) -> Floats:
-    """`(image * scale - mean) / std` as a new float32 array.
+    """`(image * scale - mean) / std` as a new array.
 
     Args:
         image: `[H, W, C]`, `[B, H, W, C]`, or grey `[H, W]`.
         mean, std: One number, or one for each channel.
         channels_first: Return `[C, H, W]` or `[B, C, H, W]`. Input that already has that layout is taken too.
 
-    >>> normalize([[[0, 255]]], mean=[0.5, 0.5], std=0.25).tolist()
-    [[[-2.0, 2.0]]]
+    Returns:
+        float32, in the image's shape unless `channels_first` is set.
+
+    Raises:
+        ConfigError: The image is not numbers of such a shape, `mean` or `std` does not fit it, or a `std` is 0.
+
+    Example:
+        >>> fm.normalize([[[0, 255]]], mean=[0.5, 0.5], std=0.25).tolist()
+        [[[-2.0, 2.0]]]
     """
     pixels, means, stds = np.asarray(image), np.ravel(mean).astype(float), np.ravel(std).astype(float)
     if pixels.ndim not in (2, 3, 4) or pixels.dtype.kind not in "biuf":

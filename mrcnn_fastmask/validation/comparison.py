@@ -8,21 +8,8 @@ from typing import Callable, Iterator
 
 import numpy as np
 
-from ..core import (
-    ERROR,
-    INFO,
-    WARNING,
-    Array,
-    ConfigError,
-    DataError,
-    Finding,
-    Instances,
-    Ints,
-    Source,
-    first_few,
-    plural,
-    size_text,
-)
+from ..core import Array, Instances, Ints, Source, first_few, plural, size_text
+from ..core.errors import ERROR, INFO, WARNING, ConfigError, DataError, Finding
 from ..sources.base import MatterportDataset, require_prepared
 from ..sources.user import as_source
 from .report import Report
@@ -30,10 +17,23 @@ from .summary import worst_first
 
 
 def compare(old: MatterportDataset, new: MatterportDataset, limit: int | None = 20) -> Report:
-    """Compare two prepared matterport datasets on `limit` images, evenly spread; None takes all.
+    """Check that two prepared matterport datasets give the same images, masks and classes.
 
     Images are paired by path, so their order does not matter. Instances without pixels are passed over.
-    `areas` holds those of the new dataset's compared images.
+
+    Args:
+        limit: How many images to compare, evenly spread. None takes all.
+
+    Returns:
+        A report, which is `ok` unless a mask, a class or the set of images changed. Its `skipped` counts the images
+        that were not compared, and its `areas` are those of the new dataset's other images.
+
+    Raises:
+        ConfigError: A dataset is not prepared, or `limit` is below 1. Bad data is a finding.
+
+    Example:
+        >>> print(fm.compare(old_train, fm.cached(old_train), limit=None))
+        OK: 0 errors, 0 warnings in 2 images ...
     """
     if limit is not None and limit < 1:
         raise ConfigError(f"`limit` is {limit}, so nothing would be compared. Give 1 or more, or None for all.")

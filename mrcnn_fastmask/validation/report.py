@@ -15,7 +15,21 @@ _SHOWN_PER_CODE = 5
 
 
 class Report(Summary):
-    """What a validation or a comparison found. It prints as text, and shows as a page in a notebook."""
+    """What a validation or a comparison found. It prints as text, and shows as a page in a notebook.
+
+    Attributes:
+        ok: Whether there is no error.
+        findings: The worst first.
+        areas: For each image, int64 `[N]`: the counted pixels of each instance. Empty where its masks have an error.
+        statistics, advice: Distributions of sizes, and a suggested config. `Summary` has the other attributes.
+
+    Example:
+        >>> report = fm.load_dataset("fastmask-demo/dataset.yaml", "val").validate(backend="numpy")
+        >>> report.ok, len(report.areas), sorted(report.advice["config"])[:2]
+        (True, 3, ['IMAGE_MAX_DIM', 'IMAGE_MIN_DIM'])
+        >>> report.to_html().startswith("<!doctype html>")
+        True
+    """
 
     def to_html(self, title: str = "Data set") -> str:
         """One self-contained page."""

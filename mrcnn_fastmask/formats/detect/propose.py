@@ -61,7 +61,7 @@ def _layouts(trials: Iterator[Trial]) -> list[Layout]:
     return [layout for same in layouts.values() for layout in same]
 
 
-def _rank(layout: Layout) -> tuple[Any, ...]:
+def _rank(layout: Layout) -> tuple[float, ...]:
     trials = list(layout.values())
     keys, worst = trials[0].keys, max(trial.failure_rate for trial in trials)
     kind = "named" if keys["format"] == "label_image" and isinstance(keys.get("names"), str) else keys["format"]
@@ -90,7 +90,7 @@ def _classes(trials: Sequence[Trial]) -> tuple[list[str], list[str]]:
     )
 
 
-def _entry(key: str, value: Any, indent: int = 0) -> str:
+def _entry(key: str, value: object, indent: int = 0) -> str:
     """One key, with a list or a mapping on as few lines as its items allow."""
     options: dict[str, Any] = {"allow_unicode": True, "width": 1 << 30}
     if not isinstance(value, (list, dict)):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from dataclasses import dataclass, field
-from typing import Any, Sequence
+from typing import Sequence
 
 from ... import formats
 from ...core import DataError, FastMaskError
@@ -126,16 +126,16 @@ def _number_classes(trial: Trial, numbers: Sequence[int], what: str) -> None:
     trial.remarks.append(f"CHECK `classes`: no file names them, so they stand for the {what}. Rename them.")
 
 
-def _find_voc_classes(tree: Tree, trial: Trial, records: Sequence[Any]) -> None:
+def _find_voc_classes(tree: Tree, trial: Trial, records: Sequence[Record]) -> None:
     if "names" in trial.keys:
         table, _ = voc.read_labelmap(tree.full(trial.keys["names"]), tree.encoding)
         trial.table = [name for name in table.values() if name != IGNORE_LABEL and not is_background(name)]
         return
     highest = 1
-    for record in records:
+    for path in (record.class_image for record in records if isinstance(record, voc.VocPair) and record.class_image):
         with contextlib.suppress(DataError):
-            raster = rasters.read_labels(record.class_image)
-            values = rasters.patches_by_value(raster.pixels, 0, record.class_image)
+            raster = rasters.read_labels(path)
+            values = rasters.patches_by_value(raster.pixels, 0, path)
             indices = [rasters.labelme_index(value) or 0 for value in values] if raster.is_colour else values
             highest = max([highest, *(index for index in indices if index < 255)])
     xml = [text.read_text(tree.full(path), "latin-1") for path in spread(tree.with_extension(".xml"), 5)]
@@ -148,7 +148,7 @@ def _find_voc_classes(tree: Tree, trial: Trial, records: Sequence[Any]) -> None:
 def _find_semantic_classes(trial: Trial, records: Sequence[Record]) -> None:
     """Without names, values are instances, unless they commonly lie in several parts, as classes do."""
     parts: list[int] = []
-    found: set[Any] = set()
+    found: set[int | str] = set()
     for everything in (False, True):
         for record in records if everything else spread(records, _RENDERED):
             with contextlib.suppress(DataError):

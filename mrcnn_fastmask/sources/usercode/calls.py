@@ -8,18 +8,8 @@ from typing import Iterator
 
 import numpy as np
 
-from ...core import (
-    Array,
-    DataError,
-    Inspection,
-    Instances,
-    Rendering,
-    bad_data,
-    first_few,
-    no_pixels,
-    tight_planes,
-    user_errors,
-)
+from ...core import Array, Inspection, Instances, Rendering, first_few, no_pixels, tight_planes
+from ...core.errors import DataError, bad_data, user_errors
 from ..base import DatasetWithHooks, MatterportDataset, name_of
 from . import watcher
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import dis
 import functools
 import sys
 import types
 from types import CodeType, FunctionType, ModuleType
-from typing import Callable, Iterator, Mapping, NamedTuple
+from typing import Callable, Iterator, Mapping, NamedTuple, Union
 
 from .digest import PACKAGE, Description, is_library
 
@@ -20,7 +21,7 @@ _ANY_GLOBAL = {"globals", "eval", "modules"}
 _CHEAP = 1 << 17  # a mutable value that costs no more than this to describe is described at every look
 
 ABSENT = object()
-Namespace = Mapping[str, object]
+Namespace = Union[Mapping[str, object], "_Cell"]
 
 
 class Slot(NamedTuple):
@@ -68,8 +69,8 @@ def reachable(dataset: object, look_at: Callable[[str, Namespace, str], Slot]) -
     imported: set[str] = set()
     seen = {id(type(dataset))}
     taken: set[tuple[str, str]] = set()
-    todo = [("self", vars(dataset), key) for key in list(vars(dataset)) if key not in _DERIVED]
-    places = [*todo, *_members(type(dataset), dataset)]
+    places = list(_members(type(dataset), dataset))
+    places += [("self", vars(dataset), key) for key in list(vars(dataset)) if key not in _DERIVED]
     while places:
         for scope, namespace, key in places:  # it grows on the way
             name = f"{scope}.{key}"
@@ -134,20 +135,12 @@ def _names_in(code: CodeType) -> _Names:
     return names
 
 
-class _Cell(Mapping[str, object]):
+class _Cell(NamedTuple):
     """A function's closed-over variable, as a namespace of one."""
 
-    def __init__(self, cell: types.CellType) -> None:
-        self._cell = cell
+    cell: types.CellType
 
-    def __getitem__(self, key: str) -> object:
-        try:
-            return self._cell.cell_contents
-        except ValueError:  # not assigned yet
-            return None
-
-    def __iter__(self) -> Iterator[str]:
-        return iter([""])
-
-    def __len__(self) -> int:
-        return 1
+    def get(self, key: str, default: object) -> object:
+        with contextlib.suppress(ValueError):  # it may not be assigned yet
+            return self.cell.cell_contents
+        return default

@@ -69,7 +69,7 @@ class Watcher:
         self._next_full_scan = 0.0
 
     def __getstate__(self) -> tuple[dict[str, object], set[str]]:
-        modules = {str(slot.namespace["__name__"]) for slot in self._slots.values() if "__spec__" in slot.namespace}
+        modules = {str(slot.namespace.get("__name__", "__main__")) for slot in self._slots.values()}
         return {**vars(self), "_slots": {}, "_outline": None, "_ran": {}, "_depth": 0}, modules
 
     def __setstate__(self, state: tuple[dict[str, object], set[str]]) -> None:
