@@ -17,7 +17,6 @@ from typing import Iterator
 
 from ..cache import store, upkeep
 from ..core import ConfigError, DataError, FastMaskError, plural
-from ..counting import choice, tables
 from ..dataset.config import DataConfig
 from ..dataset.facade import FastMaskDataset
 from ..formats import discovery
@@ -28,7 +27,6 @@ from ..sources.user import as_source
 from ..validation import page
 from ..validation.report import Report
 from ..validation.summary import worst_first
-from .demo import write_demo
 
 
 def run(args: argparse.Namespace) -> int:
@@ -47,6 +45,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def demo(args: argparse.Namespace) -> int:
+    from .demo import write_demo
+
     args.config = write_demo(args.folder)
     status = precache(args)
     print(f"Next, try: fastmask validate {shlex.quote(args.config)} --html report.html")
@@ -148,6 +148,8 @@ def init(args: argparse.Namespace) -> int:
 
 
 def count(args: argparse.Namespace) -> int:
+    from ..counting import choice, tables
+
     # A shell on Windows leaves wildcards to the program, and no shell takes a million arguments.
     paths = [
         match

@@ -6,16 +6,18 @@ import contextlib
 import contextvars
 import functools
 import io
-from typing import IO, Callable, Iterator, NamedTuple, TypeVar, cast
+from typing import IO, TYPE_CHECKING, Callable, Iterator, NamedTuple, TypeVar, cast
 
 import numpy as np
 import PIL
 from PIL import Image
-from PIL.ImageFile import ImageFile
 
 from ..core import Array, Photo, bad_data, limits, memory
 from ..runtime import extras
 from . import files
+
+if TYPE_CHECKING:
+    from PIL.ImageFile import ImageFile
 
 T = TypeVar("T")
 
@@ -108,7 +110,7 @@ def has_deep_colour(image: Image.Image) -> bool:
         return False
     if image.format == "TIFF":
         return bool(np.max(tiff_tag(image, _BITS, 8)) > 8)
-    arguments = image.tile[0][3] if isinstance(image, ImageFile) and image.tile else ""
+    arguments = next((tile[3] for tile in getattr(image, "tile", None) or ()), "")
     if image.format == "PPM" and isinstance(arguments, tuple):
         return isinstance(arguments[-1], int) and arguments[-1] > 255
     return image.format == "PNG" and ";16" in str(arguments)

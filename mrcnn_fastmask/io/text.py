@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import csv
+import io
 import json
 import re
 from typing import Callable, Iterator, List, Tuple
@@ -38,27 +40,32 @@ def lines_of(text: str) -> list[str]:
 
 
 def csv_rows(content: str, delimiter: str, path: str) -> Rows:
-    """The number of each row's last line, and its cells without outer spaces.
+    """The number of each row's last line, and its cells without outer spaces."""
+    lines = io.StringIO(content, newline=None).readlines()
+    if max(map(len, lines), default=0) >= csv.field_size_limit():
+        yield from _rows_with_long_cells("".join(lines), delimiter, path)
+        return
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        yield from ((reader.line_num, list(map(str.strip, row or [""]))) for row in reader)
+    except csv.Error as error:
+        raise bad_row(path, reader.line_num, str(error)) from error
 
-    Not the csv module: it refuses a cell as long as a large mask's run lengths, unless a limit is raised for the
-    whole process.
-    """
+
+def _rows_with_long_cells(content: str, delimiter: str, path: str) -> Rows:
+    """The csv module refuses a large mask's run lengths, unless its limit is raised for the whole process."""
     cell = re.compile(rf' *(?:"([^"]*(?:""[^"]*)*)"|(?![ "])([^{delimiter}\n]*))([{delimiter}\n]|\Z)')
-    content, start, line = content.replace("\r\n", "\n").replace("\r", "\n"), 0, 0
-    while start < len(content):
-        end, line = content.find("\n", start) % (len(content) + 1), line + 1
-        cells = content[start:end].split(delimiter)
-        if content.find('"', start, end) >= 0:
-            cells, end, is_last = [], start - 1, False
-            while not is_last:
-                match = cell.match(content, end + 1)
-                if match is None:
-                    raise bad_row(path, line, "a quote is not closed, or text follows it")
-                cells.append(match[2] if match[1] is None else match[1].replace('""', '"'))
-                end, is_last = match.start(3), match[3] != delimiter
-            line += content.count("\n", start, end)
-        yield line, [text.strip() for text in cells]
-        start = end + 1
+    cells: list[str] = []
+    start, line = 0, 1
+    while start < len(content) or cells:
+        match = cell.match(content, start)
+        if match is None:
+            raise bad_row(path, line, "a quote is not closed, or text follows it")
+        cells.append((match[2] if match[1] is None else match[1].replace('""', '"')).strip())
+        start, line = match.end(), line + (match[1] or "").count("\n")
+        if match[3] != delimiter:
+            yield line, cells
+            cells, line = [], line + 1
 
 
 def bad_row(path: str, line: int, reason: str) -> DataError:

@@ -13,7 +13,7 @@ from .augmenters import LIBRARIES, Augmenter
 from .instance_map import Blended, InstanceMap
 from .step_checks import USE_A_FUNCTION, refuse_unsafe_steps
 
-Function = Callable[[Array, Bools, np.random.Generator], Tuple[ArrayLike, ArrayLike]]
+Function = Callable[[Array, Bools, "np.random.Generator"], Tuple[ArrayLike, ArrayLike]]
 
 DRAWS = 20  # of an augmentation that leaves no object
 _CALLS_TO_TRUST = 8

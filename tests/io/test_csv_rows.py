@@ -11,7 +11,8 @@ from mrcnn_fastmask.io import text
 
 
 @pytest.mark.parametrize("delimiter", ",;\t|")
-def test_rows_are_those_of_the_csv_module(delimiter):
+def test_reader_of_long_cells_agrees_with_the_csv_module(delimiter, monkeypatch):
+    monkeypatch.setattr(csv, "field_size_limit", lambda: 0)
     rng = random.Random(0)
     for _ in range(5000):
         content = "".join(

@@ -24,7 +24,6 @@ import numpy as np
 _SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes, range, slice, type(...)})
 _PLAIN_HOLDERS = (types.SimpleNamespace, argparse.Namespace)
 _SELF_DESCRIBING = (numbers.Number, datetime.date, datetime.timedelta, bytearray, array.array)
-_GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
 PACKAGE = __name__.partition(".")[0]
 
 
@@ -123,7 +122,7 @@ class Description:
             self.remembers |= hasattr(value, "cache_info")
             self._add(value.__wrapped__)
         elif not self._add_container(value):
-            self.has_generator |= isinstance(value, _GENERATORS)
+            self.has_generator |= isinstance(value, (random.Random, np.random.RandomState, np.random.Generator))
             # A handle: all that can be told is its kind, and perhaps the file behind it.
             names = (getattr(kind, name, None) and _text_attribute(value, name) for name in ("name", "filename"))
             self._add_all("opaque", (kind.__name__, *names, repr(value) if isinstance(value, _SELF_DESCRIBING) else ""))
