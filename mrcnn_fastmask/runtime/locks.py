@@ -15,7 +15,7 @@ if hasattr(os, "register_at_fork"):  # the thread that holds a lock does not exi
 
 def named(name: str) -> threading.RLock:
     """The lock of that name. It is kept here because an object that holds one cannot be pickled."""
-    return _locks.setdefault(name, threading.RLock())
+    return _locks.get(name) or _locks.setdefault(name, threading.RLock())
 
 
 def user_code() -> threading.RLock:

@@ -228,8 +228,8 @@ class CodeCache:
         # saved since must not be found by a later run.
         if [path for _, path in inputs if self._is_newer_than_memory(path)] and self._watcher.remembers:
             parts.append(self._run_token)
-        photo = str(info.get("path"))
-        if self._code.method != "load_image" and os.path.isfile(photo):
+        photo = str(info.get("path") or "")
+        if photo and self._code.method != "load_image" and os.path.isfile(photo):
             with contextlib.suppress(DataError):  # mask code often reads the photo, if only for its size
                 is_known_kind = os.path.splitext(photo)[1].lower() in images.EXTENSIONS
                 parts.append(files.digest(photo) if self._hashes_photos else is_known_kind and images.header(photo))
