@@ -25,8 +25,8 @@ def cached(
     """Serve the `load_mask` of any prepared matterport dataset from the cache.
 
     Args:
-        inputs: Gives the files and folders that `load_mask` reads for an image id; it may give none.
-            Without it, results last for this run only.
+        inputs: Gives the files and folders that `load_image` and `load_mask` read for an image id; it may give none.
+            The photo need not be among them. Without it, results last for this run only.
         cache_dir: The cache folder.
         version: Change it to discard the results after a change that cannot be seen from here.
 

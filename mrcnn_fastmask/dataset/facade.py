@@ -165,7 +165,7 @@ class FastMaskDataset(OwnDataset):
             True
         """
         if self._overrides("load_mask"):
-            with locks.user_code():
+            with locks.of(self):
                 return calls.masks_in_order(self, image_id, "load_mask").instances
         return self._fastmask_masks().instances(image_id)
 
@@ -248,7 +248,9 @@ class FastMaskDataset(OwnDataset):
         return instances.to_dense(), instances.class_ids.copy()
 
     def mask_inputs(self, image_id: int) -> PathLike | Iterable[PathLike] | None:
-        """Hook: the files and folders that `render_mask` reads. Without it, results last for one run.
+        """Hook: the files and folders that `render_mask` and your `load_image` read, besides the photo.
+
+        Without it, results last for one run.
 
         Returns:
             A path, several, or None. By default, the annotation's files.
@@ -285,7 +287,7 @@ class FastMaskDataset(OwnDataset):
         state = self._fastmask_state()
         if not self._overrides("render_mask"):
             return state.files
-        with locks.user_code():
+        with locks.named("mask cache"):
             if state.cached_masks is None:
                 code = self._fastmask_code()
                 if code.how_to_declare and not (state.run_store and os.path.isdir(state.run_store.folder)):

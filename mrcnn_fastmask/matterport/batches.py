@@ -14,7 +14,7 @@ import numpy as np
 
 from ..core import Array, ConfigError, DataError, DTypeLike, ImageInfo, bad_data, did_you_mean, log, user_errors
 from ..io import files
-from ..runtime import prefetch
+from ..runtime import generators, prefetch
 from ..sources import gate
 from ..sources.base import MatterportDataset, require_prepared
 from ..sources.image_cache import ScaledSample, ScaledSamples
@@ -101,7 +101,11 @@ class Batches:
         self._augmentation = augment.Augmentation(augmentation, trainer.channels, thread_safe) if augmentation else None
         self._plain_sources = _known_sources(no_augmentation_sources, dataset)
         self._samples = ScaledSamples(self._source, trainer.resize, cache_images, cache_bytes)
+        before = generators.state()
         self._usable = find_usable(self._source, self._samples.instances, trainer)
+        if self.workers and not thread_safe and generators.state() != before and self._seeds_generators():
+            log.warning("The dataset seeds a global random generator, so no batch is computed ahead. Give it its own.")
+            self.workers = 0
         self._repeats = repeat_factors(self._usable.classes, None if balance is True else float(balance))
         self._shuffle = shuffle
         self._warned: set[int] = set()
@@ -111,6 +115,11 @@ class Batches:
     def default_workers() -> int:
         """Enough to stay far ahead of a GPU."""
         return min(_DEFAULT_WORKERS, prefetch.cores())
+
+    def _seeds_generators(self) -> bool:
+        """If so, a draw by the thread that trains would change an image and not its masks."""
+        states = [(self._source[self._usable.image_ids[0]], generators.state())[1] for _ in range(2)]
+        return states[0] == states[1]
 
     def _take_shard(self, shard: tuple[int, int]) -> None:
         default = 0 if shard[1] > 1 else np.random.default_rng().integers(2**32)

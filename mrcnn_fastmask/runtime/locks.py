@@ -19,12 +19,17 @@ def named(name: str) -> threading.RLock:
 
 
 def user_code() -> threading.RLock:
-    """Held while any code of a user's runs, since none was written for threads.
+    """Held while a source or an augmentation runs a user's code, since none was written for threads.
 
     There is one for the process and not one for each dataset: train and val share their class's buffers and
     their module's globals, and every loader and augmenter shares NumPy's global generator.
     """
     return named("user code")
+
+
+def of(dataset: object) -> threading.RLock:
+    """For the cache of one dataset's code, which the user's own threads call too. Take `user_code` first, if at all."""
+    return named(f"dataset {id(dataset)}")
 
 
 @contextlib.contextmanager

@@ -103,7 +103,7 @@ class Classifier:
             return None
         token = _rule_in_force.set(table.rule)
         try:
-            with locks.user_code(), user_errors(name_of(self._dataset, image_id), f"class_of({label!r})"):
+            with locks.of(self._dataset), user_errors(name_of(self._dataset, image_id), f"class_of({label!r})"):
                 name = self._dataset.class_of(label)
         finally:
             _rule_in_force.reset(token)

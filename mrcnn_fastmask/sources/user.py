@@ -90,18 +90,17 @@ class UserSource(CatalogSource):
     def instances(self, index: int) -> Instances:
         files, masks = self._files(), self._masks()
         if masks is not None and files in (None, masks):  # a record compares its size with the photo's by itself
-            return masks.instances(index)
+            return self._instances(index, None)
         if files is not None:
             return self.masks_for(index, images.shape_of(files.photo(index)))
         if calls.has_hosts_load_image(self.dataset):
-            return self._inspect_load_mask(index, None).instances
+            return self._instances(index, None)
         with self.exclusive():
             return self.masks_for(index, calls.load_image(self.dataset, index).shape)
 
     def masks_for(self, index: int, image_shape: tuple[int, ...]) -> Instances:
         """The masks of an image that has just been loaded."""
-        masks = self._masks()
-        instances = self._inspect_load_mask(index, image_shape).instances if masks is None else masks.instances(index)
+        instances = self._instances(index, image_shape)
         self.check_size(index, image_shape, instances.shape)
         return instances
 
@@ -109,7 +108,7 @@ class UserSource(CatalogSource):
         files, masks = self._files(), self._masks()
 
         def of_size(shape: tuple[int, ...]) -> Inspection:
-            found = self._inspect_load_mask(index, shape) if masks is None else masks.inspect(index)
+            found = self._inspected(index, shape)
             self.check_size(index, shape, found.instances.shape)
             return found
 
@@ -124,8 +123,11 @@ class UserSource(CatalogSource):
 
     def fill_cache(self, n_jobs: int) -> None:
         masks = self._masks()
-        if masks is not None and not (isinstance(masks, FileSource) and masks.seems_cached()):
-            with contextlib.suppress(DataError, UnwritableCache):
+        with contextlib.suppress(DataError, UnwritableCache):
+            if isinstance(masks, CachedMasks):
+                with self.exclusive():
+                    masks.precache(n_jobs)
+            elif masks is not None and not masks.seems_cached():
                 masks.precache(n_jobs)
 
     def discard(self, index: int) -> None:
@@ -137,11 +139,22 @@ class UserSource(CatalogSource):
         """A copy: `load_image` may read the next image into the same buffer."""
         return memory.copy_of(calls.load_image(self.dataset, index))
 
-    def _inspect_load_mask(self, index: int, image_shape: tuple[int, ...] | None) -> Inspection:
+    def _instances(self, index: int, image_shape: tuple[int, ...] | None) -> Instances:
+        masks = self._masks()
+        return (
+            masks.instances(index) if isinstance(masks, FileSource) else self._inspected(index, image_shape).instances
+        )
+
+    def _inspected(self, index: int, image_shape: tuple[int, ...] | None) -> Inspection:
+        dataset, masks = self.dataset, self._masks()
+        if isinstance(masks, FileSource):
+            return masks.inspect(index)
         with self.exclusive():
-            return calls.inspection(
-                self.dataset, index, calls.load_masks(self.dataset, index, "load_mask", image_shape)
+            rendering = (
+                calls.load_masks(dataset, index, "load_mask", image_shape) if masks is None else masks.rendering(index)
             )
+        names = [str(dataset.class_info[abs(class_id)]["name"]) for class_id in rendering.instances.class_ids.tolist()]
+        return Inspection(index, name_of(dataset, index), rendering.instances, names, rendering.notes)
 
     def _wrong_declared_size(self, index: int, shape: tuple[int, int]) -> Iterator[Finding]:
         info = self.dataset.image_info[index]

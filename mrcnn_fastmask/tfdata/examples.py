@@ -18,7 +18,7 @@ from .mask_png import mask_png
 
 # What TensorFlow decodes as Pillow does.
 _COPIED_MODES = {"jpeg": ("RGB", "L"), "png": ("RGB", "RGBA", "L", "LA", "P")}
-_MOST_PIXELS = ((1 << 29) - 1) // 3  # that its decoders take
+_MOST_VALUES = (1 << 29) - 1  # that it decodes: the pixels of a PNG, or those of all a JPEG's channels
 
 
 class Encoded(NamedTuple):
@@ -72,8 +72,8 @@ def serialize(image: Encoded, filename: str, source_id: int, instances: Instance
 
 
 def _require_decodable(shape: Sequence[int], name: str) -> None:
-    if shape[0] * shape[1] > _MOST_PIXELS:
-        cause = f"It is {size_text(shape)}, and TensorFlow decodes at most {_MOST_PIXELS:,} pixels."
+    if shape[0] * shape[1] > _MOST_VALUES:
+        cause = f"It is {size_text(shape)}, and TensorFlow decodes at most {_MOST_VALUES:,} pixels."
         raise bad_data("not-exportable", name, cause, "Cut it into smaller images, or use tfdata.as_dataset.")
 
 
@@ -84,6 +84,8 @@ def _copied(photo: Photo) -> Encoded | None:
         _require_decodable(header.shape(photo.upright), photo.path)
         is_turned = photo.upright and header.orientation != 1
         if image.mode not in _COPIED_MODES.get(kind, ()) or images.has_deep_colour(image) or is_turned:
+            return None
+        if kind == "jpeg" and image.width * image.height * len(image.mode) > _MOST_VALUES:
             return None
         data = images.encoded(image)
         try:

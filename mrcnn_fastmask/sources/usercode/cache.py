@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import collections
 import contextlib
-import math
 import os
 import random
 import time
-from typing import Callable, Iterable, Mapping, NamedTuple, Union
+from typing import Callable, Iterable, NamedTuple, Union
 
 from ...cache.lookup import key_of
 from ...cache.store import Store
 from ...cache.temporary import RunStore
 from ...core import ConfigError, DataError, first_few, log, user_errors
 from ...formats.record import Record
-from ...io import files, images
-from ...runtime import generators, locks
+from ...io import files
+from ...runtime import locks
 from ..base import MatterportDataset, name_of
 from .digest import Description
 from .watcher import watcher_of
@@ -26,7 +24,10 @@ Inputs = Callable[[int], Union[PathLike, Iterable[PathLike], None]]
 
 _IMAGES_TRIED = 64  # in the search for one that has an entry
 _CHECKS = 4  # before code whose every run changes its settings is left uncached
-_DRAWS = 20  # that code which uses a random generator must agree on: one flip of a coin would pass half the time
+# Code that draws random numbers is run again for each image, and more often at first: a rare flip passes one test.
+_EXTRA_TRIALS, _EXTRA_TRIALS_PER_IMAGE = 200, 50
+
+_first_seen: dict[str, files.Signature] = {}  # for the process, as a function's lru_cache is
 
 
 class UserCode(NamedTuple):
@@ -49,7 +50,7 @@ class UserCode(NamedTuple):
 
     def declared_paths(self, index: int) -> list[str]:
         """What `inputs` gives, as absolute paths."""
-        with locks.user_code(), user_errors(name_of(self.dataset, index), "The function that declares inputs"):
+        with locks.of(self.dataset), user_errors(name_of(self.dataset, index), "The function that declares inputs"):
             paths = self.inputs(index)
             paths = [paths] if isinstance(paths, (str, os.PathLike)) else paths
             return [] if paths is None else [os.path.abspath(path) for path in paths]
@@ -87,12 +88,12 @@ class CodeCache:
         self._watcher = watcher_of(code.dataset)
         self._prefix: bytes | None = None
         self._checked: tuple[int, int] | None = None  # the `_moment` for which the prefix holds
-        self._twins: tuple[object, dict[int, int]] = (None, {})
+        self._overview: tuple[object, bytes, dict[int, int]] = (None, b"", {})  # and the moment that it is of
+        self._checked_image: int | None = None
         self._first_settings: bytes | None = None
-        self._first_seen: dict[str, files.Signature] = {}
-        self._first_run = math.inf
+        self._made_at, self._trials_left = time.time_ns(), _EXTRA_TRIALS
         self._run_token = os.urandom(8)
-        self._is_computing = self._has_given_up = self._hashes_photos = False
+        self._is_computing = self._has_given_up = False
 
     def fetch(self, index: int, must_store: bool = False) -> Fetched:
         """From the store; a miss runs the code. With `must_store`, a store that takes nothing raises."""
@@ -102,32 +103,54 @@ class CodeCache:
         payload = self.store.get(key) if key else None
         if payload is not None:
             return Fetched(key, payload, is_new=False)
-        with locks.user_code():
+        with locks.of(self._code.dataset):
             if prefix is None:
                 return Fetched(key, self._compute(index), is_new=True)
+            before = self._watcher.random_state()
             part, payload = self._run(index)
+            is_random = self._watcher.random_state() != before and self._is_random(index, payload)
             key = key_of(prefix + part)
             if (self._checked, self._prefix) == (self._moment(), prefix):  # else a setting changed meanwhile
+                if is_random:
+                    raise self._refusal(index)
                 (self.store.put if must_store else self.store.offer)(key, payload)
         return Fetched(key, payload, is_new=True)
 
-    def prefix(self, index: int, thorough: bool = False) -> bytes | None:
+    def look_thoroughly(self) -> None:
+        """See `Watcher.look`."""
+        with locks.of(self._code.dataset):
+            self._watcher.look(thorough=True)
+
+    def prefix(self, index: int) -> bytes | None:
         """That of the keys as things stand, or None if nothing can be cached. `index` is the image that is wanted."""
-        with locks.user_code():
+        with locks.of(self._code.dataset):
             if self._has_given_up or self._is_computing:  # the code may ask for masks itself
                 return None
-            self._watcher.look(thorough)
-            if self._checked != self._moment():
-                if self.is_in_worker:
-                    changed = first_few(self._watcher.changed, 3)
-                    raise ConfigError(f"{changed} is not the same in a worker; make it an attribute.")
+            self._watcher.look()
+            if self.is_in_worker:
+                self._check_worker()
+            elif self._checked != self._moment():
                 self._files_of(index)  # with an input missing, there is no point in running the code
                 self._prefix = next(filter(None, (self._check(index) for _ in range(_CHECKS))), None)
-                self._checked, self._has_given_up = self._moment(), self._prefix is None
-                if self._has_given_up:
+                if self._prefix is None:
+                    if self._is_random(index, self._run(index)[1]):
+                        raise self._refusal(index)
                     message = "%s is not cached: %s changes whenever it runs, and may be a setting."
                     log.warning(message, str(self._code), first_few(self._watcher.changed, 3))
+                self._checked, self._has_given_up = self._moment(), self._prefix is None
             return self._prefix
+
+    def _check_worker(self) -> None:
+        """What cannot be seen, such as a library's setting, may differ too. So one image is rendered again."""
+        if self._checked != self._moment():
+            raise ConfigError(
+                f"{first_few(self._watcher.changed, 3)} is not the same in a worker; make it an attribute."
+            )
+        if self._checked_image is not None:
+            part, fresh = self._run(self._checked_image)
+            if self.store.get(key_of((self._prefix or b"") + part)) not in (None, fresh):
+                raise ConfigError(f"{self._code} gives another result in a worker; keep its settings in attributes.")
+            self._checked_image = None
 
     def _moment(self) -> tuple[int, int]:
         return self._watcher.changes, len(self._code.dataset.image_info)
@@ -135,15 +158,14 @@ class CodeCache:
     def _check(self, wanted: int) -> bytes | None:
         """Run the code afresh and hold the result against the store. None if a setting changed meanwhile."""
         moment = self._moment()
-        if self._twins[0] != moment:
-            self._twins = moment, _twins(map(self._entry_digest, self._code.dataset.image_info))
+        if self._overview[0] != moment:
+            self._overview = (moment, *self._watcher.entries.overview())
         index = self._any_stored(wanted)
         part, fresh = self._run(index)
         if self._watcher.may_learn_more():
             with contextlib.suppress(DataError):
                 self._run((index + 1) % moment[1])
         # What the code changes as it runs stays out of the key, so the key is certain only now.
-        self._hashes_photos = self._watcher.hands_over
         other = self._any_stored(index) if self._stored(index) is None else index
         if (other, self._image_part(other)) != (index, part):
             index, (part, fresh) = other, self._run(other)
@@ -151,28 +173,25 @@ class CodeCache:
         is_random = known != fresh and self._is_random(index, fresh)
         if self._moment() != moment:
             return None
-        name = name_of(self._code.dataset, index)
         if is_random:
-            raise ConfigError(
-                f"{name}: {self._code.method} gave two different results for this image, so it is random, and a cache "
-                "would freeze one draw. Move the randomness into an augmentation, or use the dataset without a cache."
-            )
+            raise self._refusal(index)
         if known not in (None, fresh):
             log.warning(
-                f"{self._code} now gives another result for {name} than the cache holds, so the cached results of this "
-                "dataset are discarded. Declare every file that it reads, or change `version` with the rest."
+                f"{self._code} now gives another result for {name_of(self._code.dataset, index)} than the cache holds, "
+                "so its results are discarded. Declare every file that it reads, or change `version` with the rest."
             )
             generation = key_of(generation + fresh)  # not random: forked workers must agree on it
             self.store.offer(key_of(settings), generation)
         if known != fresh:
             self.store.offer(key_of(settings + generation + part), fresh)
             self.stored_by_check.add(index)
-        self._first_settings = self._first_settings or settings
+        self._first_settings, self._checked_image = self._first_settings or settings, index
         return settings + generation
 
     def _settings(self) -> tuple[bytes, bytes]:
         """The digest of the dataset's code and settings, and a token that changes when entries are discarded."""
         settings = b"code 2" + self._code.method.encode() + self._version + self._watcher.digest()
+        settings += self._overview[1] if self._watcher.reads_other_entries else b""
         if self._watcher.remembers and self._first_settings not in (None, settings):
             settings += self._run_token  # what the code made of the old settings may live on in it
         return settings, self.store.get(key_of(settings)) or b""
@@ -190,17 +209,28 @@ class CodeCache:
         return default
 
     def _is_random(self, index: int, first: bytes) -> bool:
-        for _ in range(_DRAWS):
-            before = generators.state()
+        for _ in range(1 + min(self._trials_left, _EXTRA_TRIALS_PER_IMAGE)):
+            before = self._watcher.random_state()
             if self._run(index)[1] != first:
                 return True
-            if generators.state() == before and not self._watcher.has_generator:
+            if self._watcher.random_state() == before:  # it draws nothing, or seeds what it draws from
                 break
+            self._trials_left = max(0, self._trials_left - 1)
         return False
+
+    def _refusal(self, index: int) -> ConfigError:
+        """Also discards what was stored: those images may only have been lucky."""
+        self.store.offer(key_of(self._settings()[0]), os.urandom(16))
+        self._checked = None
+        return ConfigError(
+            f"{name_of(self._code.dataset, index)}: {self._code.method} gave two different results for this image, so "
+            "it is random, and a cache would freeze one draw. Move the randomness into an augmentation, or use the "
+            "dataset without a cache."
+        )
 
     def _run(self, index: int) -> tuple[bytes, bytes]:
         """The image's part of the key, and the result that goes with it."""
-        self._first_run, self._is_computing = min(self._first_run, time.time_ns()), True
+        self._is_computing = True
         try:
             return files.unchanged_during(
                 lambda: self._compute(index),
@@ -221,36 +251,23 @@ class CodeCache:
 
     def _image_part(self, index: int) -> bytes:
         info, inputs = dict(self._code.dataset.image_info[index]), self._files_of(index)
-        parts: list[object] = [self._twins[1].get(index, 0), self._entry_digest(info)]
+        parts: list[object] = [self._overview[2].get(index, 0), self._watcher.entries.digest(index)]
         parts += [value.identity() for value in info.values() if isinstance(value, Record)]
         parts += [(name, files.digest(path)) for name, path in inputs]
         # Code that keeps what it has read may go on using a file's old content. What it makes of a file that was
         # saved since must not be found by a later run.
         if [path for _, path in inputs if self._is_newer_than_memory(path)] and self._watcher.remembers:
             parts.append(self._run_token)
-        photo = str(info.get("path") or "")
-        if photo and self._code.method != "load_image" and os.path.isfile(photo):
-            with contextlib.suppress(DataError):  # mask code often reads the photo, if only for its size
-                is_known_kind = os.path.splitext(photo)[1].lower() in images.EXTENSIONS
-                parts.append(files.digest(photo) if self._hashes_photos else is_known_kind and images.header(photo))
+        # The code may well read the photo, and any other file that the entry names, without a word.
+        named = {
+            key: os.path.abspath(path) for key, path in info.items() if isinstance(path, (str, os.PathLike)) and path
+        }
+        for key in sorted(named, key=str):
+            if key == "path" or ("." in os.path.basename(named[key]) and os.path.isfile(named[key])):
+                paths = set(files.files_under(named[key])).difference(path for _, path in inputs)
+                parts += [files.signature(path)[::2] for path in sorted(paths)]  # its time and its size
         return ascii(parts).encode()
-
-    def _entry_digest(self, info: Mapping[str, object]) -> bytes:
-        return Description(
-            {key: info[key] for key in info if key not in self._watcher.notes}, self._code.dataset
-        ).digest
 
     def _is_newer_than_memory(self, path: str) -> bool:
         stamp = files.signature(path)
-        return self._first_seen.setdefault(path, stamp) != stamp or stamp[1] > self._first_run
-
-
-def _twins(digests: Iterable[bytes]) -> dict[int, int]:
-    """For each image whose entry equals earlier ones, how many: their masks may still differ."""
-    seen: collections.Counter[bytes] = collections.Counter()
-    twins = {}
-    for index, digest in enumerate(digests):
-        if seen[digest]:
-            twins[index] = seen[digest]
-        seen[digest] += 1
-    return twins
+        return _first_seen.setdefault(path, stamp) != stamp or stamp[1] > self._made_at

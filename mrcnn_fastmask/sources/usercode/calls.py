@@ -8,7 +8,7 @@ from typing import Iterator
 
 import numpy as np
 
-from ...core import Array, Inspection, Instances, Rendering, first_few, no_pixels, tight_planes
+from ...core import Array, Instances, Rendering, first_few, no_pixels, tight_planes
 from ...core.errors import DataError, bad_data, user_errors
 from ..base import DatasetWithHooks, MatterportDataset, name_of
 from . import watcher
@@ -80,9 +80,3 @@ def load_masks(dataset: MatterportDataset, index: int, method: str, image_shape:
     patches = tight_planes(masks)
     notes = [no_pixels(f"Mask {plane} of {method}") for plane, patch in enumerate(patches) if patch is None]
     return Rendering(Instances.from_patches(masks.shape, patches, class_ids=class_ids), notes)
-
-
-def inspection(dataset: MatterportDataset, index: int, rendering: Rendering) -> Inspection:
-    """All that there is to say of masks that came from code."""
-    names = [str(dataset.class_info[abs(class_id)]["name"]) for class_id in rendering.instances.class_ids.tolist()]
-    return Inspection(index, name_of(dataset, index), rendering.instances, names, rendering.notes)

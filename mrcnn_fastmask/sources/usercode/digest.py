@@ -10,18 +10,22 @@ import datetime
 import enum
 import functools
 import hashlib
+import logging
+import marshal
 import numbers
 import os
 import random
 import re
 import sys
 import types
-from typing import Any, Collection, Iterable
+from typing import Any, Collection, Iterable, Mapping
 from xml.etree import ElementTree
 
 import numpy as np
 
 _SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes, range, slice, type(...)})
+# Not every Mapping: an HDF5 or .npz file is one too, and would be read whole.
+_MAPPINGS = (dict, collections.UserDict, collections.ChainMap, types.MappingProxyType)
 _PLAIN_HOLDERS = (types.SimpleNamespace, argparse.Namespace)
 _SELF_DESCRIBING = (numbers.Number, datetime.date, datetime.timedelta, bytearray, array.array)
 PACKAGE = __name__.partition(".")[0]
@@ -44,15 +48,16 @@ class Description:
     Attributes:
         cost: Roughly how many bytes it took.
         is_mutable: Whether the value can change while it stays the same object.
-        remembers: Whether it holds a function that caches its results.
-        has_generator: Whether it holds a random generator.
+        remembers: Whether it holds a function that caches its results, or an object that cannot be looked into.
+        generators: The random generators inside.
         attributes: The names of the attributes of the objects inside.
         code: The functions, classes and modules met inside. What those name is not in the digest.
     """
 
     def __init__(self, value: object, owner: object = None, left_out: Collection[str] = ()) -> None:
         self.cost = 0
-        self.is_mutable = self.remembers = self.has_generator = False
+        self.is_mutable = self.remembers = False
+        self.generators: list[object] = []
         self.attributes: set[str] = set()
         self.code: list[object] = []
         self._hasher = hashlib.sha256()
@@ -118,26 +123,45 @@ class Description:
             self._add(value.func)
         elif isinstance(value, (staticmethod, classmethod, types.MethodType)):
             self._add_all("method", (value.__func__, getattr(value, "__self__", None)))
+        elif isinstance(value, (types.BuiltinMethodType, types.MethodWrapperType)) and isinstance(
+            value.__self__, (dict, list, set, str)
+        ):
+            self._add_all(value.__name__, [value.__self__])
+        elif isinstance(value, np.vectorize):
+            self._add(value.pyfunc)
         elif callable(value) and hasattr(value, "__wrapped__"):  # such as lru_cache
             self.remembers |= hasattr(value, "cache_info")
             self._add(value.__wrapped__)
         elif not self._add_container(value):
-            self.has_generator |= isinstance(value, (random.Random, np.random.RandomState, np.random.Generator))
+            self.generators += [value] * isinstance(value, (random.Random, np.random.RandomState, np.random.Generator))
+            self.remembers |= not (callable(value) or isinstance(value, (*_SELF_DESCRIBING, logging.Logger)))
             # A handle: all that can be told is its kind, and perhaps the file behind it.
             names = (getattr(kind, name, None) and _text_attribute(value, name) for name in ("name", "filename"))
             self._add_all("opaque", (kind.__name__, *names, repr(value) if isinstance(value, _SELF_DESCRIBING) else ""))
 
     def _add_container(self, value: Any) -> bool:
         kind = type(value)
-        if isinstance(value, dict):
-            kept = (
-                {key: item for key, item in list(value.items()) if key not in self._left_out}
-                if self._left_out
-                else value
-            )
+        if isinstance(value, _MAPPINGS) or (kind.__module__ == "configparser" and isinstance(value, Mapping)):
+            # Reading a key of a defaultdict adds it, with an empty value.
+            is_default = isinstance(value, collections.defaultdict)
+            kept = value if kind is dict else dict(value)
+            if self._left_out or is_default:
+                kept = {
+                    k: v for k, v in list(kept.items()) if k not in self._left_out and not (is_default and is_blank(v))
+                }
             self._add_all("keys", kept)
             self._add_all("values", kept.values())
-        elif isinstance(value, (list, collections.deque)):
+            if kind is not dict and _is_plain_class(kind):
+                self._add_all("subclass", (kind, getattr(value, "__dict__", None)))
+        elif kind.__module__.startswith("scipy.sparse") and hasattr(value, "nonzero"):
+            self._add_all("sparse", (value.shape, *value.nonzero(), value.tocoo().data))
+        elif kind.__name__ == "COCO" and hasattr(value, "anns"):  # marshal is ten times as quick as walking
+            for item in (item for table in (value.imgs, value.cats, value.anns) for item in list(table.values())):
+                try:
+                    self._write("json", marshal.dumps(item, 2))
+                except ValueError:
+                    self._add(item)
+        elif isinstance(value, (list, collections.deque, collections.UserList)):
             self._add_all("list", value)
         elif isinstance(value, np.memmap):
             self._add_all("mapped", (value.filename, value.offset, value.shape))
@@ -157,6 +181,11 @@ class Description:
             return False
         self.is_mutable = True
         return True
+
+
+def is_blank(value: object) -> bool:
+    """Whether a value is one that holds a place until something is put there."""
+    return value is None or (isinstance(value, (int, float, str, tuple, list, dict, set)) and not value)
 
 
 def _is_plain_class(kind: type) -> bool:

@@ -8,7 +8,7 @@ import os
 
 from ...cache import entry
 from ...cache.store import Store
-from ...core import DataError, Inspection, Instances
+from ...core import DataError, Instances, Rendering
 from .. import precache
 from ..base import MatterportDataset
 from ..precache import Outcome, Precached
@@ -24,21 +24,23 @@ class CachedMasks:
         self._cache = CodeCache(code, functools.partial(_encoded, code.dataset, code.method), store)
 
     def instances(self, index: int) -> Instances:
-        return entry.decode(self._cache.fetch(index).payload).instances
+        return self.rendering(index).instances
 
-    def inspect(self, index: int) -> Inspection:
-        return calls.inspection(self.code.dataset, index, entry.decode(self._cache.fetch(index).payload))
+    def rendering(self, index: int) -> Rendering:
+        return entry.decode(self._cache.fetch(index).payload)
 
     def discard(self, index: int) -> None:
         self._cache.store.discard(self._cache.fetch(index).key)
 
     def precache(self, n_jobs: int) -> Precached:
         cache, indices = self._cache, range(len(self.code.dataset.image_info))
+        cache.look_thoroughly()
         for index in indices:  # the code is checked here, before any worker has a copy of it
             with contextlib.suppress(DataError):
-                cache.prefix(index, thorough=index == 0)
+                cache.prefix(index)
                 break
         outcomes = precache.render_all(_ensure_stored, (cache, os.getpid()), indices, n_jobs, cache.store)
+        cache.look_thoroughly()  # so that an edit from now on is not taken for what the code has written
         while cache.stored_by_check:
             index = cache.stored_by_check.pop()
             outcomes[index : index + 1] = [outcome._replace(rendered=True) for outcome in outcomes[index : index + 1]]

@@ -25,24 +25,28 @@ Namespace = Union[Mapping[str, object], "_Cell"]
 
 
 class Slot(NamedTuple):
-    """A name in a namespace, as it was last seen."""
+    """A name in a namespace, as it was last seen. `is_stale` says that the description is of an earlier value."""
 
     namespace: Namespace
     key: str
     value: object
     length: int
     description: Description
+    is_stale: bool = False
 
     @property
     def is_cheap(self) -> bool:
         """Whether it can change in place, and is small enough to be described again at every look."""
-        return self.description.is_mutable and self.description.cost <= _CHEAP
+        return not self.is_stale and self.description.is_mutable and self.description.cost <= _CHEAP
 
     def is_rebound(self) -> bool:
         return self.namespace.get(self.key, ABSENT) is not self.value
 
 
 def length_of(value: object) -> int:
+    """A number that is quick to get, and often changes when a value is changed in place."""
+    if isinstance(value, FunctionType):  # IPython's autoreload gives it other code
+        return id(value.__code__)
     return len(value) if isinstance(value, (list, dict, set)) else -1
 
 
@@ -74,7 +78,7 @@ def reachable(dataset: object, look_at: Callable[[str, Namespace, str], Slot]) -
     while places:
         for scope, namespace, key in places:  # it grows on the way
             name = f"{scope}.{key}"
-            while name in slots and slots[name].value is not namespace.get(key, ABSENT):
+            while name in slots and slots[name].namespace.get(key, ABSENT) is not namespace.get(key, ABSENT):
                 name += "'"  # two lambdas, say
             if name not in slots:
                 slots[name] = look_at(name, namespace, key)

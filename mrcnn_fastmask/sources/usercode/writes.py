@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import collections
 import contextlib
 import dis
 import functools
@@ -10,8 +11,9 @@ import inspect
 import linecache
 import tokenize
 from types import CodeType
-from typing import Collection, Iterator
+from typing import Collection, Iterator, cast
 
+OTHER_ENTRIES = "image_info[*]"
 _CHANGE_THEIR_OBJECT = """add append appendleft clear discard extend fill insert move_to_end pop popitem popleft put
 remove setdefault sort update""".split()
 _FILL_AN_ARGUMENT = ("copyto", "read", "read_direct", "readinto", "retrieve")
@@ -19,9 +21,10 @@ _FILL_AN_ARGUMENT = ("copyto", "read", "read_direct", "readinto", "retrieve")
 
 @functools.lru_cache(maxsize=1024)
 def written_by(code: CodeType) -> frozenset[str]:
-    """Attributes, globals and constant keys of dicts. One that is counted up is also listed with `+=` after it.
+    """Attributes, globals and constant keys of dicts; and `OTHER_ENTRIES`, if it may read another image's entry.
 
-    Without its source, only what it assigns to is known.
+    A counter, or a list that is only appended to, is also listed with `+=` after it. Without the source, only what
+    the code assigns to is known.
     """
     names = {
         step.argval
@@ -34,8 +37,27 @@ def written_by(code: CodeType) -> frozenset[str]:
         source = "".join(inspect.getblock(linecache.getlines(code.co_filename)[code.co_firstlineno - 1 :]))
         tree = ast.parse(f"if True:\n{source}" if source[:1].isspace() else source)
         names |= changed_in_place(tree, (*code.co_varnames, *code.co_cellvars))
-        names |= {f"{path_of(node.target)[-1]}+=" for node in ast.walk(tree) if isinstance(node, ast.AugAssign)}
+        names |= {f"{name}+=" for name in _tallies(tree)}
+        names |= {OTHER_ENTRIES} if _reads_other_entries(tree, code.co_varnames[: code.co_argcount]) else set()
     return frozenset(names)
+
+
+def _tallies(tree: ast.AST) -> Iterator[str]:
+    uses = collections.Counter(getattr(node, "attr", getattr(node, "id", "")) for node in ast.walk(tree))
+    for node in ast.walk(tree):
+        if isinstance(node, ast.AugAssign) and (
+            not isinstance(node.target, ast.Subscript) or _text(_index(node.target))
+        ):
+            yield path_of(node.target)[-1]
+        elif isinstance(node, ast.Attribute) and node.attr == "append" and not isinstance(node.value, ast.Subscript):
+            yield from (name for name in path_of(node.value)[-1:] if uses[name] == 1)
+
+
+def _reads_other_entries(tree: ast.AST, parameters: Collection[str]) -> bool:
+    """Whether `image_info` is used in any other way than indexed by a parameter."""
+    uses = {node for node in ast.walk(tree) if getattr(node, "attr", "") == "image_info"}
+    subscripts = (node for node in ast.walk(tree) if isinstance(node, ast.Subscript))
+    return bool(uses - {node.value for node in subscripts if getattr(_index(node), "id", "") in parameters})
 
 
 def changed_in_place(tree: ast.AST, local_names: Collection[str] = ()) -> set[str]:
@@ -72,9 +94,14 @@ def path_of(node: ast.AST) -> list[str]:
     if isinstance(node, ast.Attribute):
         return [*path_of(node.value), node.attr]
     if isinstance(node, ast.Subscript):
-        key = node.slice.value if type(node.slice).__name__ == "Index" else node.slice  # type: ignore[attr-defined]
-        return [*path_of(node.value), *filter(None, [_text(key)])]
+        return [*path_of(node.value), *filter(None, [_text(_index(node))])]
     return path_of(node.func) if isinstance(node, ast.Call) else [getattr(node, "id", "")]
+
+
+def _index(node: ast.Subscript) -> ast.AST:
+    return (
+        cast(ast.AST, vars(node.slice)["value"]) if type(node.slice).__name__ == "Index" else node.slice
+    )  # before 3.9
 
 
 def _text(node: ast.AST) -> str:

@@ -1,0 +1,56 @@
+"""Digests of a dataset's `image_info` entries as they were given, before its own code wrote into them."""
+
+from __future__ import annotations
+
+import collections
+from typing import NamedTuple
+
+from ..base import MatterportDataset
+from .digest import Description
+
+
+class _Written(NamedTuple):
+    """An entry that the code has written into: those keys as it left them, a digest of the rest, and the first one."""
+
+    values: dict[str, object]
+    rest: bytes
+    given: bytes
+
+
+class Entries:
+    """Code often keeps a size or a mask in an image's entry, or clips its polygons in place."""
+
+    def __init__(self, dataset: MatterportDataset) -> None:
+        self._dataset = dataset
+        self._written: dict[int, _Written] = {}
+
+    def digest(self, index: int) -> bytes:
+        """Of one entry. It changes with an edit from outside, and not with what the code writes."""
+        info, known = dict(self._dataset.image_info[index]), self._written.get(index)
+        is_as_left = known is not None and all(info.get(key) is value for key, value in known.values.items())
+        if known is not None and is_as_left and self._without(info, known.values) == known.rest:
+            return known.given
+        return self._without(info, {})
+
+    def follow(self, index: int, given: bytes, written: set[str]) -> bool:
+        """After a call for this image, whose digest was `given`. Says whether the code wrote into its entry."""
+        info = dict(self._dataset.image_info[index])
+        values = {key: info[key] for key in info if key in written}
+        if not values or self._without(info, {}) == given:
+            return False
+        self._written[index] = _Written(values, self._without(info, values), given)
+        return True
+
+    def overview(self) -> tuple[bytes, dict[int, int]]:
+        """A digest of all; and for each entry that equals earlier ones, how many, since their masks may differ."""
+        digests = [self.digest(index) for index in range(len(self._dataset.image_info))]
+        seen: collections.Counter[bytes] = collections.Counter()
+        repeats = {}
+        for index, digest in enumerate(digests):
+            if seen[digest]:
+                repeats[index] = seen[digest]
+            seen[digest] += 1
+        return Description(digests).digest, repeats
+
+    def _without(self, info: dict[str, object], left_out: dict[str, object]) -> bytes:
+        return Description({key: info[key] for key in info if key not in left_out}, self._dataset).digest
