@@ -37,9 +37,12 @@ def is_library(module_name: object) -> bool:
     if package in (PACKAGE, *sys.builtin_module_names):
         return True
     members = getattr(sys.modules.get(package), "__dict__", {})
-    path = str(members.get("__file__") or members.get("__path__"))
-    is_installed = "site-packages" in path or "dist-packages" in path
-    return package != "__main__" and (is_installed or path.startswith(os.path.dirname(os.__file__) + os.sep))
+    return package != "__main__" and is_installed(str(members.get("__file__") or members.get("__path__")))
+
+
+def is_installed(path: str) -> bool:
+    """Whether a module's file belongs to Python or to an installed package."""
+    return "site-packages" in path or "dist-packages" in path or path.startswith(os.path.dirname(os.__file__) + os.sep)
 
 
 class Description:

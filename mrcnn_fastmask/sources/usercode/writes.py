@@ -70,13 +70,14 @@ def changed_in_place(tree: ast.AST, local_names: Collection[str] = ()) -> set[st
         if isinstance(target, ast.Name)
     }
     names: set[str] = set()
-    for root, *rest in _changed_paths(tree):
+    for root, *rest in changed_paths(tree):
         for alias in ([root], aliases.get(root, [""])):
             names.update(alias[alias[0] in local_names :], rest)
     return names - {""}
 
 
-def _changed_paths(tree: ast.AST) -> Iterator[list[str]]:
+def changed_paths(tree: ast.AST) -> Iterator[list[str]]:
+    """The `path_of` each thing that the code changes in place."""
     for node in ast.walk(tree):
         if isinstance(node, (ast.Attribute, ast.Subscript)) and not isinstance(node.ctx, ast.Load):
             yield path_of(node)
