@@ -81,8 +81,10 @@ class DataConfig:
         self._parts = self._parts if self._has_ranges else list(with_ranges(self._parts))
         self._has_ranges = True
         classes = self._classes or self._classes_from_tables(split)
-        for source in (part.keys for part in self._parts if part.split == split):
-            source = dataclasses.replace(source, dataset_classes=classes)
+        for part in (part for part in self._parts if part.split == split):
+            if part.error:
+                raise part.error
+            source = dataclasses.replace(part.keys, dataset_classes=classes)
             dataset._add_listing(source, formats.register(source), classes)
         if not dataset.image_info:
             raise self._error(f"The split {split!r} has no images. Raise its `fraction`, or add to its `list`.")
@@ -99,7 +101,7 @@ class DataConfig:
     def _classes_from_tables(self, wanted: str) -> tuple[str, ...]:
         """The classes that the category tables of all splits agree on."""
         found: dict[tuple[str, ...], SourceKeys] = {}
-        for split, source, _ in self._parts:
+        for split, source, *_ in self._parts:
             # A split that is not on this machine, or is broken, must not hold up the others.
             with contextlib.suppress(*() if split == wanted else (FastMaskError,)):
                 found.setdefault(formats.default_classes(source, formats.categories(source)), source)

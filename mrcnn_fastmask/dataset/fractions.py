@@ -4,66 +4,107 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import filecmp
 import functools
 import os
-from typing import Iterator, NamedTuple, Sequence
+from typing import Callable, Iterator, NamedTuple, Sequence
 
 from .. import formats
-from ..core import ConfigError
+from ..core import ConfigError, FastMaskError
 from ..formats.keys import SourceKeys
 from ..io import files
 
 
 class Part(NamedTuple):
-    """One source of a split. `share` is its `fraction` where that is a number; a range is in its keys."""
+    """One source of a split.
+
+    Attributes:
+        share: Its `fraction` where that is a number; a range is in its keys.
+        error: Why it got no range. It holds up no other split.
+    """
 
     split: str
     keys: SourceKeys
     share: float | None
+    error: ConfigError | None = None
+
+
+class _Taken(NamedTuple):
+    split: str
+    whole: SourceKeys  # without the fraction
+    low: float
+    high: float
 
 
 def with_ranges(parts: Sequence[Part]) -> Iterator[Part]:
-    """Each share becomes the range that follows those which earlier splits took of the same images.
+    """Each share becomes the range that follows those which earlier splits took of the same images."""
+    images_of = functools.lru_cache(maxsize=None)(_images_of)
+    taken: list[_Taken] = []
+    for part in parts:
+        if part.share is not None or part.keys.fraction is not None:
+            try:
+                taken.append(_take(part, taken, images_of))
+                part = Part(part.split, dataclasses.replace(part.keys, fraction=taken[-1][2:]), None)
+            except ConfigError as error:
+                part = part._replace(error=error)
+        yield part
 
-    Sources that are spelt alike have the same images. Any others are listed to find out, since a folder, a glob, a
-    link and a list may all lead to one file.
+
+def _take(part: Part, taken: Sequence[_Taken], images_of: Callable[[SourceKeys], list[str]]) -> _Taken:
+    """Sources that are spelt alike are taken to have the same images, for as long as their shares fit.
+
+    Any others are listed to find out, since a folder, a glob, a link, a list and a copy may all lead to one photo.
     """
-    stems_of = functools.lru_cache(maxsize=None)(_stems_by_file)
-    first_spelt: dict[object, SourceKeys] = {}
-    taken: list[tuple[str, SourceKeys, float, float]] = []
-    for split, keys, share in parts:
-        if share is not None or keys.fraction is not None:
-            place = keys.locate(keys.images or keys.annotations or ".")
-            whole = first_spelt.setdefault((place, keys.list), keys)
-            same = [
-                (name, other, low, high)
-                for name, other, low, high in taken
-                if other is whole or (name != split and _have_files_in_common(stems_of(whole), stems_of(other), keys))
-            ]
-            start = max((high for *_, high in same), default=0)
-            low, high = keys.fraction or (start, round(start + (share or 0), 9))
-            if not low < high <= 1 or any(name != split and low < end and begin < high for name, _, begin, end in same):
-                raise keys.error(
-                    f"The fractions of {place} must each be above 0, not overlap, and add up to at most 1."
-                )
-            taken.append((split, whole, low, high))
-            keys = dataclasses.replace(keys, fraction=(low, high))
-        yield Part(split, keys, None)
+    whole = dataclasses.replace(part.keys, fraction=None)
+
+    def shares_images(other: _Taken, trust_spelling: bool) -> bool:
+        if _spelling(other.whole) == _spelling(whole):
+            if trust_spelling or not (images_of(whole) and images_of(other.whole)):
+                return True
+        elif other.split == part.split:
+            return False
+        return _have_photos_in_common(images_of(whole), images_of(other.whole), whole)
+
+    for trust_spelling in (True, False):
+        same = [other for other in taken if shares_images(other, trust_spelling)]
+        start = max((other.high for other in same), default=0)
+        low, high = part.keys.fraction or (start, round(start + (part.share or 0), 9))
+        if low < high <= 1 and not any(o.split != part.split and low < o.high and o.low < high for o in same):
+            return _Taken(part.split, whole, low, high)
+    raise whole.error(
+        f"The fractions of {_spelling(whole)[0]} must each be above 0, not overlap, and add up to at most 1. "
+        f"Correct that of {part.split!r}."
+    )
 
 
-def _stems_by_file(keys: SourceKeys) -> dict[str, str]:
-    with contextlib.suppress(ConfigError):  # a split that is not on this machine must not hold up the others
-        records = formats.register(dataclasses.replace(keys, fraction=None)).records
-        return {os.path.normcase(os.path.realpath(record.image)): files.stem_of(record.image) for record in records}
-    return {}
+def _spelling(keys: SourceKeys) -> tuple[str, str | None]:
+    return keys.locate(keys.images or keys.annotations or "."), keys.list
 
 
-def _have_files_in_common(first: dict[str, str], second: dict[str, str], keys: SourceKeys) -> bool:
-    common = sorted(first.keys() & second.keys())
+def _images_of(keys: SourceKeys) -> list[str]:
+    """With its list gone, all that it may have named. None for a split that is not on this machine."""
+    for variant in (keys, dataclasses.replace(keys, list=None)):
+        with contextlib.suppress(FastMaskError):
+            return [record.image for record in formats.register(variant).records]
+    return []
+
+
+def _have_photos_in_common(first: Sequence[str], second: Sequence[str], keys: SourceKeys) -> bool:
+    ours, theirs = (
+        {os.path.normcase(os.path.realpath(path)): files.stem_of(path) for path in paths} for paths in (first, second)
+    )
+    common = sorted(ours.keys() & theirs.keys())
     for path in common:
-        if first[path] != second[path]:
+        if ours[path] != theirs[path]:
             raise keys.error(
-                f"{path} is called {first[path]!r} in one split and {second[path]!r} in another. A `fraction` goes by "
+                f"{path} is called {ours[path]!r} in one split and {theirs[path]!r} in another. A `fraction` goes by "
                 "names, so it could be in both. Give both splits the same `images`."
             )
-    return bool(common)
+    by_stem = {stem: path for path, stem in theirs.items()}
+    return bool(common) or any(_is_copy(path, by_stem[stem]) for path, stem in ours.items() if stem in by_stem)
+
+
+def _is_copy(first: str, second: str) -> bool:
+    with contextlib.suppress(OSError):
+        return filecmp.cmp(first, second, shallow=False)
+    return False

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..core import DataError, Patch, bad_data, first_few, limits
 from ..core.labels import fold
-from ..io import text
+from ..io import files, text
 from . import runs, shapes, tables
 from .drawn import Annotation, Malformed, Part, Shape
 from .keys import SourceKeys
@@ -27,6 +27,7 @@ _HEADER_WITHIN = 50  # lines
 
 def register(source: SourceKeys) -> Listing:
     """The source's records."""
+    files.once_saved(tables.table_file(source, "annotations.csv")[0])
     path, digest = tables.table_file(source, "annotations.csv")
     if source.columns is None:
         raise source.error("The csv format needs `columns`, as in {image: file, class: label, box: [x1, y1, x2, y2]}.")

@@ -7,6 +7,7 @@ import glob
 import hashlib
 import itertools
 import os
+from pathlib import Path
 from typing import Iterable, Sequence
 
 from ..core import ERROR, WARNING, ConfigError, DataError, Finding, bad_data, did_you_mean, first_few
@@ -63,6 +64,22 @@ def find_images(source: SourceKeys) -> tuple[list[str], list[Finding]]:
     return found, findings
 
 
+def outside_images(source: SourceKeys, named: Iterable[str]) -> tuple[set[str], list[Finding]]:
+    """Of the images that annotations name, those that are there and that a glob or a file in `images` excludes."""
+    if source.images is None or os.path.isdir(source.locate(source.images)):
+        return set(), []
+    matches = set(find_files(source, source.images))
+    others = [path for path in named if path not in matches and os.path.isfile(path)]
+    real = set(map(os.path.realpath, matches)) if others else matches
+    outside = [path for path in others if real.isdisjoint(map(str, Path(os.path.realpath(path), "_").parents))]
+    cause = (
+        f"These annotated images do not fit `images`, and are left out: {first_few([*map(os.path.basename, outside)])}."
+    )
+    fix = "Nothing is needed if they belong to another split; else widen `images`."
+    where = source.locate(source.annotations or ".")
+    return set(outside), [Finding(WARNING, "unused-annotation", where, cause, fix)] if outside else []
+
+
 def choose(source: SourceKeys, paths: Sequence[str], other_names: Sequence[str] = ()) -> list[int]:
     """The positions of the images that `list` and `fraction` keep. A list may also use their `other_names`."""
     chosen: Iterable[int] = (
@@ -116,6 +133,7 @@ class ImageIndex:
 
 def _listed(source: SourceKeys, list_name: str, paths: Sequence[str], other_names: Sequence[str]) -> set[int]:
     list_path, index = source.locate(list_name), ImageIndex(paths)
+    files.once_saved(list_path)
     positions = {line: index.find(line) for line in text.lines_of(text.read_text(list_path, source.encoding))}
     others = ImageIndex(other_names)
     positions = {line: others.find(line) if position is None else position for line, position in positions.items()}

@@ -69,9 +69,11 @@ def register(source: SourceKeys) -> Listing:
         raise errors[0]
     records.sort(key=lambda record: record.image)
     findings = finder.findings + finder.unannotated({record.image for record in records}, source.locate(pattern))
+    outside, notes = discovery.outside_images(source, (record.image for record in records))
+    records = [record for record in records if record.image not in outside]
     # A list may name the JSON files, whose stems stay right when imagePath does not.
     chosen = discovery.choose(source, [record.image for record in records], [record.annotation for record in records])
-    return Listing([records[position] for position in chosen], findings)
+    return Listing([records[position] for position in chosen], findings + notes)
 
 
 class _Finder:

@@ -118,8 +118,9 @@ def pair_images(
     if len(missing) >= len(items) and not any(map(os.path.exists, items)):
         tried = f"It names {missing[0]!r}, and {next(iter(items))} was tried.{index.hint(missing[0])}"
         raise source.error(f"No image that {path} names is under `images`. {tried} Correct `root` or `images`.")
-    paths = sorted(items)
-    findings += unannotated([image for image in found if image not in items], path)
+    outside, notes = discovery.outside_images(source, sorted(items))
+    paths = sorted(items.keys() - outside)
+    findings += notes + unannotated([image for image in found if image not in items], path)
     return [(paths[position], items[paths[position]]) for position in discovery.choose(source, paths)], findings
 
 

@@ -23,6 +23,8 @@ _QUIET_SECONDS = 1.0  # a file that was written this recently may be half of wha
 _PATIENCE_SECONDS = 5.0  # for a file that cannot be read, and has stopped changing
 _STRAY_NAMES = frozenset({"thumbs.db", "desktop.ini", "__macosx", "__pycache__"})
 
+_names_seen: dict[str, tuple[str, ...]] = {}
+
 
 def unreadable(path: str, error: Exception) -> DataError:
     """The error for a file that the system or a decoder would not read."""
@@ -65,7 +67,7 @@ def is_settled(stamp: Signature) -> bool:
     return all(abs(now - at) > (_SECOND // 10 if at % _SECOND else 3 * _SECOND) for at in stamp[:2])
 
 
-def _once_saved(path: str) -> Signature:
+def once_saved(path: str) -> Signature:
     """Wait for a file that is being saved: half a CSV or YOLO file reads well, and lacks objects."""
     for _ in range(600):
         stamp = signature(path)
@@ -113,7 +115,7 @@ def patiently(read: Callable[[], T]) -> T:
 
 def cached_until_changed(read: Callable[..., T]) -> Callable[..., T]:
     """Decorate `read(path, *options)`, so that it costs one stat while the file is unchanged."""
-    results: dict[str, tuple[Signature, tuple[object, ...], T]] = {}
+    results: dict[str, tuple[Signature, tuple[object, ...] | None, T]] = {}
 
     @functools.wraps(read)
     def lookup(path: str, *options: object) -> T:
@@ -122,11 +124,10 @@ def cached_until_changed(read: Callable[..., T]) -> Callable[..., T]:
         if known is not None and known[0] == stamp and known[1] == options:
             return known[2]
         if known is not None and known[0] != stamp and not os.path.isdir(path):
-            stamp = _once_saved(path)
+            stamp = once_saved(path)
         settled = is_settled(stamp)  # asked before the read, which may outlast the tick
         result = read(path, *options)
-        if settled:
-            results[path] = (stamp, options, result)
+        results[path] = (stamp, options if settled else None, result)
         return result
 
     return lookup
@@ -161,20 +162,29 @@ def replacing(path: str) -> Iterator[IO[bytes]]:
 
 @contextlib.contextmanager
 def saving(path: str) -> Iterator[IO[bytes]]:
-    """Write a file that the user named, once all of it is there. A link stays a link, a pipe a pipe, and a mode."""
-    target = os.path.realpath(path)
-    is_plain = os.path.isfile(target) and os.stat(target).st_nlink == 1 and os.access(target, os.W_OK)
-    if (is_plain and not re.match(r"/(dev/(std|fd/)|proc/)", os.path.abspath(path))) or not os.path.exists(path):
+    """Write a file that the user named, once all of it is there. Links, pipes, its mode and its owner stay."""
+    target, status = os.path.realpath(path), os.stat(path) if os.path.exists(path) else None
+    stream = None if status is None else next((fd for fd in (1, 2) if _is_open_as(status, fd)), None)
+    is_descriptor = stream is not None or re.match(r"/(dev/fd|proc)/", os.path.abspath(path))
+    is_plain = status and stat.S_ISREG(status.st_mode) and status.st_nlink == 1 and os.access(target, os.W_OK)
+    if not status or (is_plain and not is_descriptor and status.st_uid == getattr(os, "geteuid", int)()):
         with replacing(target) as file:
-            if is_plain:
+            if status:
                 shutil.copymode(target, file.name)
             yield file
     else:
         with tempfile.TemporaryFile() as spool:
             yield spool
             spool.seek(0)
-            with open(path, "wb") as file:
+            # Opening /dev/stdout anew would lose the place in the file that the shell is writing.
+            with open(path if stream is None else os.dup(stream), "ab" if is_descriptor else "wb") as file:
                 shutil.copyfileobj(spool, file)
+
+
+def _is_open_as(status: os.stat_result, descriptor: int) -> bool:
+    with contextlib.suppress(OSError):
+        return os.path.samestat(status, os.fstat(descriptor))
+    return False
 
 
 def is_stray(name: str) -> bool:
@@ -185,8 +195,15 @@ def is_stray(name: str) -> bool:
 @cached_until_changed
 def names_in(folder: str) -> tuple[str, ...]:
     """The sorted names in a folder, without strays."""
-    with reading(folder):
-        return tuple(sorted(name for name in os.listdir(folder) if not is_stray(name)))
+    deadline = min(signature(folder)[0] / _SECOND, time.time()) + _QUIET_SECONDS
+    while True:
+        with reading(folder):
+            names = tuple(sorted(name for name in os.listdir(folder) if not is_stray(name)))
+        # Some editors save a file by moving it away and writing a new one.
+        if time.time() >= deadline or set(names).issuperset(_names_seen.get(folder, ())):
+            _names_seen[folder] = names
+            return names
+        time.sleep(0.05)
 
 
 def files_under(path: str) -> Iterator[str]:

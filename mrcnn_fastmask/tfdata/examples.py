@@ -15,6 +15,7 @@ from ..core import Array, Instances, Ints, Photo, Source, bad_data, size_text
 from ..io import images
 from . import wire
 from .mask_png import mask_png
+from .png_check import is_flawless
 
 # What TensorFlow decodes as Pillow does.
 _COPIED_MODES = {"jpeg": ("RGB", "L"), "png": ("RGB", "RGBA", "L", "LA", "P")}
@@ -91,13 +92,17 @@ def _copied(photo: Photo) -> Encoded | None:
         try:
             if kind == "jpeg":  # in grey and at an eighth of its size, which still reads all of it
                 simplejpeg.decode_jpeg(data, "GRAY", min_height=1, min_width=1, min_factor=8)
-            else:
-                image.load()
-                with images.opened(photo.path, lambda: data) as again:
-                    again.verify()  # the checksums
+            elif not is_flawless(data) or (image.mode == "P" and not _has_every_colour(image)):
+                return None
         except Exception:  # the whole decode that follows says what is wrong, if anything is
             return None
         return Encoded(data, kind, header.shape(upright=False))
+
+
+def _has_every_colour(image: Image.Image) -> bool:
+    """Decoders differ in what they show for an index beyond the palette."""
+    colours = len(image.palette.palette) // 3 if image.palette else 0
+    return not any(image.histogram()[colours:])
 
 
 def as_png(pixels: Ints) -> Encoded:

@@ -48,7 +48,7 @@ def compare(old: MatterportDataset, new: MatterportDataset, limit: int | None = 
     pairs = _pair(sources["old"], sources["new"], findings)
     skipped = max(0, len(pairs) - (limit or len(pairs)))
     if skipped:
-        cause = f"{skipped:,} of the {len(pairs):,} images were not compared."
+        cause = f"{skipped:,} of the {len(pairs):,} images {'was' if skipped == 1 else 'were'} not compared."
         findings.append(Finding(INFO, "not-compared", "", cause, "Pass limit=None to compare all."))
         pairs = [pairs[index] for index in np.linspace(0, len(pairs) - 1, len(pairs) - skipped).round().astype(int)]
     areas: list[Ints] = []

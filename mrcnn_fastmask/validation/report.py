@@ -75,7 +75,7 @@ class Report(Summary):
             shown = group[:_SHOWN_PER_CODE]
             yield from (f"  {finding._replace(fix='')}" for finding in shown)
             if len(group) > len(shown):
-                yield f"  ... and {len(group) - len(shown):,} more; --json and .findings list all"
+                yield f"  ... and {len(group) - len(shown):,} more; .findings and validate --json list all"
             yield from (f"  Fix: {fix}" for fix in dict.fromkeys(finding.fix for finding in shown) if fix)
 
     def _advice_lines(self) -> Iterator[str]:

@@ -38,7 +38,7 @@ def folder(tmp_path):
         ({"annotations": "masks/{stem}_mask.png"}, "it tried .*a_mask.png"),
         ({"annotations": "masks"}, r"masks/\{stem\}\."),
         ({"splits": {"trian": {}}}, "no split 'train'. Did you mean 'trian'"),
-        ({"splits": {"train": {"fraction": 0.9}, "val": {"fraction": 0.2}}}, "at most 1"),
+        ({"splits": {"val": {"fraction": 0.2}, "train": {"fraction": 0.9}}}, "at most 1"),
         ({"splits": {"train": {}, "val": {"classes": ["dog", "cat"]}}}, "`classes` differs"),
     ],
 )

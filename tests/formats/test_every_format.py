@@ -1,12 +1,13 @@
 """Rules that are written once, and hold for every format."""
 
 import contextlib
+import json
 import pickle
 import shutil
 
 import numpy as np
 import pytest
-from format_helpers import BOXES, FORMATS, SHAPE, STATING_SIZE, annotate, expected, load
+from format_helpers import BOXES, FORMATS, SHAPE, STATING_SIZE, annotate, dump, expected, load
 from helpers import assert_masks, assert_refused, codes, photo, write, write_config, write_rotated
 
 import mrcnn_fastmask as fm
@@ -179,3 +180,23 @@ def test_damaged_files_raise_only_our_errors(tmp_path, kind):
                 outcomes[-1] = fm.load_dataset(tmp_path / "dataset.yaml").load_mask(0)[0].ndim == 3
         path.write_bytes(good)
     assert set(outcomes) == {True, False}
+
+
+@pytest.mark.parametrize("kind", ["csv", "via", "coco", "labelme"])
+@pytest.mark.parametrize("pattern", ["images/[b-c].png", "images/b.png"])
+def test_glob_or_file_narrows_the_images_that_annotations_name(tmp_path, kind, pattern):
+    documents = []
+    for stem in "ab":
+        write(tmp_path / f"images/{stem}.png", photo(SHAPE))
+        keys = annotate(tmp_path, kind, stem=stem)
+        documents += [] if kind == "labelme" else [(tmp_path / keys["annotations"]).read_text()]
+    if kind == "csv":
+        write(tmp_path / "boxes.csv", "\n".join(documents))
+    elif kind != "labelme":
+        first, second = map(json.loads, documents)
+        images = {"images": [{**first["images"][0], "id": 8}, *second["images"]]} if kind == "coco" else {}
+        dump(tmp_path / keys["annotations"], {**first, **second, **images})
+    assert load(tmp_path, kind, **keys).num_images == 2
+    dataset = load(tmp_path, kind, images=pattern, **keys)
+    assert [info["path"] for info in dataset.image_info] == [str(tmp_path / "images/b.png")]
+    assert "unused-annotation" in codes(dataset.validate())

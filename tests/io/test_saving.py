@@ -3,6 +3,7 @@
 import itertools
 import os
 import stat
+import subprocess
 import sys
 import threading
 import time
@@ -41,6 +42,49 @@ def test_training_waits_for_a_file_that_is_being_saved(tmp_path, monkeypatch, ki
     saver = threading.Timer(0.05, write, [path, data])
     saver.start()
     assert_same_batch(batches[0], expected)
+    saver.join()
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    pytest.importorskip("cv2")
+    monkeypatch.setattr("mrcnn_fastmask.io.files._QUIET_SECONDS", 1)
+
+
+def saved_slowly(path, first):
+    """Leaves that much of the file, or none, and gives the thread that restores it."""
+    saver = threading.Timer(0.2, write, [path, path.read_bytes()])
+    write(path, first) if first else path.unlink()
+    saver.start()
+    return saver
+
+
+def test_file_that_was_new_at_the_start_is_waited_for_too(tmp_path, monkeypatch, waits):
+    monkeypatch.setattr("mrcnn_fastmask.io.files.is_settled", lambda stamp: False)
+    dataset, path = load(tmp_path, "yolo", **annotate(tmp_path, "yolo")), tmp_path / "labels/a.txt"
+    dataset.load_mask(0)
+    saver = saved_slowly(path, path.read_bytes().splitlines()[0])
+    assert dataset.load_mask(0)[1].tolist() == [1, 2]
+    saver.join()
+
+
+def test_mask_file_that_is_moved_away_to_be_saved_is_waited_for(tmp_path, waits):
+    dataset = load(tmp_path, "mask_files", **annotate(tmp_path, "mask_files"))
+    saver = saved_slowly(tmp_path / "masks/a_0_cat.png", None)
+    assert dataset.load_mask(0)[1].tolist() == [1, 2]
+    saver.join()
+
+
+@pytest.mark.parametrize("name", ["boxes.csv", "list.txt"])
+def test_loading_waits_for_a_file_that_lists_the_images(tmp_path, waits, name):
+    for stem in "ab":
+        write(tmp_path / f"images/{stem}.png", photo((20, 30)))
+    keys = annotate(tmp_path, "csv")
+    write(tmp_path / "boxes.csv", (tmp_path / "boxes.csv").read_text() + "\nb,cat,1,1,9,9")
+    write(tmp_path / "list.txt", "a\nb")
+    time.sleep(name == "list.txt")
+    saver = saved_slowly(tmp_path / name, (tmp_path / name).read_bytes().rpartition(b"\n")[0])
+    assert load(tmp_path, "csv", list="list.txt" if name == "list.txt" else None, **keys).num_images == 2
     saver.join()
 
 
@@ -105,6 +149,19 @@ def test_table_goes_into_a_pipe(count):
     os.mkfifo("pipe")
     with open(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK)) as pipe:
         assert (count("pipe"), pipe.read(), stat.S_ISFIFO(os.stat("pipe").st_mode)) == (0, TABLE, True)
+
+
+@posix
+@pytest.mark.parametrize("mode", ["a", "w"])
+def test_table_on_a_redirected_stdout_takes_its_place_in_the_log(tmp_path, count, mode):
+    os.symlink("/dev/fd/1", "stdout")
+    with open("log", mode) as log:
+        print("before", file=log, flush=True)
+        subprocess.run(
+            [sys.executable, "-m", "mrcnn_fastmask", "count", "a.npy", "-o", "stdout"], stdout=log, check=True
+        )
+        print("after", file=log)
+    assert (tmp_path / "log").read_text() == f"before\n{TABLE}after\n"
 
 
 def test_table_that_lacks_a_file_replaces_no_other(tmp_path, count):

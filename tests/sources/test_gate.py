@@ -1,5 +1,7 @@
 """What validation calls an error stops training and export too."""
 
+import shutil
+
 import numpy as np
 import pytest
 from format_helpers import annotate, coco, dump, load, outline
@@ -123,3 +125,32 @@ def test_image_under_two_names_is_refused(forty):
     (forty / "other/1.png").symlink_to(forty / "images/2.png")
     with pytest.raises(fm.ConfigError, match="is called '1' in one split and '2' in another"):
         stems(forty, train={"fraction": 0.7}, val={"fraction": 0.3, "images": "other"})
+
+
+def test_fraction_of_a_copy_follows_that_of_the_original(forty):
+    shutil.copytree(forty / "images", forty / "copy")
+    expected = stems(forty, train={"fraction": 0.7}, val={"fraction": 0.3})
+    assert stems(forty, train={"fraction": 0.7}, val={"fraction": 0.3, "images": "copy"}) == expected
+
+
+def test_split_that_cannot_be_loaded_holds_up_no_other(forty):
+    write(forty / "few.txt", "1\n2\n3")
+    _, val = stems(forty, train={"fraction": 0.7}, val={"fraction": 0.3})
+    splits = {
+        "train": {"fraction": 0.7, "list": "lost.txt"},
+        "val": {"fraction": 0.3},
+        "debug": {"fraction": 0.5, "list": "few.txt"},
+    }
+    path = label_config(forty, splits=splits)
+    assert sorted(info["id"] for info in fm.load_dataset(path, "val").image_info) == sorted(val)
+    with pytest.raises(fm.ConfigError, match="Correct that of 'debug'"):
+        fm.load_dataset(path, "debug")
+
+
+def test_tables_of_other_images_in_one_folder_each_have_a_whole(tmp_path):
+    for stem in "ab":
+        write(tmp_path / f"images/{stem}.png", photo((20, 30)))
+        dump(tmp_path / f"{stem}.json", coco([], stem=stem))
+    splits = {"train": {"fraction": 1, "annotations": "a.json"}, "val": {"fraction": 1, "annotations": "b.json"}}
+    load(tmp_path, "coco", splits=splits)
+    assert fm.load_dataset(tmp_path / "dataset.yaml", "val").image_info[0]["path"].endswith("b.png")

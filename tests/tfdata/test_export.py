@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from flawed_pngs import PNGS
 from helpers import TWO, add_labelled, blobs, label_config, one_image, photo, write
 from PIL import Image
 
@@ -175,10 +176,9 @@ def test_photo_that_does_not_decode_is_not_copied(tmp_path, kind):
         write_tfrecords(dataset, tmp_path / "out")
 
 
-def test_png_with_a_wrong_checksum_is_written_again(tmp_path):
-    dataset = one_image(tmp_path)
-    data = bytearray((tmp_path / "images/a.png").read_bytes())
-    data[-14] ^= 1
-    write(tmp_path / "images/a.png", bytes(data))
+@pytest.mark.parametrize("flaw", PNGS)
+def test_png_is_copied_only_if_it_has_no_flaw(tmp_path, flaw):
+    dataset = one_image(tmp_path, TWO.repeat(8, 0).repeat(8, 1))
+    write(tmp_path / "images/a.png", PNGS[flaw])
     (shard,) = write_tfrecords(dataset, tmp_path / "out").shards
-    assert bytes(data) not in Path(shard).read_bytes()
+    assert (PNGS[flaw] in Path(shard).read_bytes()) == flaw.startswith("none")

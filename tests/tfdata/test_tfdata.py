@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from flawed_pngs import PNGS
 from helpers import (
     REAL_CONFIGS,
     TWO,
@@ -270,3 +271,12 @@ def test_shard_cut_between_records_is_refused(tf, tmp_path):
     write(Path(tfdata.write_tfrecords(scenes(2), tmp_path, shards=2).shards[1]), b"")
     with pytest.raises(fm.DataError, match=r"00001-of-00002\.tfrecord: It was written with"):
         tfdata.read_tfrecords(tmp_path)
+
+
+@pytest.mark.parametrize("flaw", PNGS)
+def test_png_with_a_flaw_is_read_as_pillow_shows_it(tf, tmp_path, flaw):
+    dataset = one_image(tmp_path, TWO.repeat(8, 0).repeat(8, 1))
+    write(tmp_path / "images/a.png", PNGS[flaw])
+    tfdata.write_tfrecords(dataset, tmp_path / "out")
+    (example,) = take(tf, tfdata.read_tfrecords(tmp_path / "out"))
+    np.testing.assert_array_equal(example["image"], dataset.load_image(0))
