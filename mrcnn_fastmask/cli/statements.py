@@ -183,7 +183,7 @@ def _is_jump(node: ast.AST) -> bool:
 
 
 def _is_library(module: str) -> bool:
-    spec = importlib.util.find_spec(module.partition(".")[0])
+    spec = None if module == "__main__" else importlib.util.find_spec(module.partition(".")[0])
     return spec is not None and (spec.origin in ("built-in", "frozen") or is_installed(str(spec.origin)))
 
 
