@@ -70,6 +70,19 @@ class Description:
             self._add(value)
         self.digest = self._hasher.digest()
         self._met.clear()
+        self._snapshot: bytes | None = None
+
+    def surely_fits(self, value: object) -> bool:
+        """A quick way to tell that plain data is still as it was described. False says nothing."""
+        if self._snapshot == b"":
+            return False
+        try:
+            now = marshal.dumps(value, 2)  # type: ignore[arg-type]
+        except ValueError:
+            now = b""
+        if self._snapshot is None:  # marshal takes arrays too, for their bytes alone
+            self._snapshot = now if now and Description(marshal.loads(now)).digest == self.digest else b""
+        return bool(now) and now == self._snapshot
 
     def _write(self, tag: str, data: bytes = b"") -> None:
         self._hasher.update(f"{tag}:{len(data)}:".encode())

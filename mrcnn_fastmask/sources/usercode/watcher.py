@@ -219,7 +219,9 @@ class Watcher:
         if length_of(slot.value) != slot.length:
             return True
         is_described = slot.is_cheap or (thorough and not slot.is_stale)
-        return is_described and self._slot(name, slot.namespace, slot.key).description.digest != slot.description.digest
+        if not is_described or slot.description.surely_fits(slot.value):
+            return False
+        return self._slot(name, slot.namespace, slot.key).description.digest != slot.description.digest
 
     def _slot(self, name: str, namespace: Namespace, key: str) -> Slot:
         value, left_out = namespace.get(key, ABSENT), self._written if name in self._partly_own else ()
