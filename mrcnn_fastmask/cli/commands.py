@@ -74,6 +74,8 @@ def count(args: argparse.Namespace) -> int:
     is_data = discovery.extension_of(target) in (*images.EXTENSIONS, ".npy", ".npz")
     if is_data or target in map(os.path.realpath, paths):  # as after `-o *.npy`
         raise ConfigError(f"{args.output}: The table would replace a file of frames. Give -o a .csv file.")
+    if os.path.isfile(target) and discovery.extension_of(target) not in ("", ".csv") and not tables.is_table(target):
+        raise ConfigError(f"{args.output}: The table would replace a file that is no table. Give -o a .csv file.")
     with files.saving(args.output) as file:
         errors = tables.write_csv(paths, args.num_labels, counter, codecs.getwriter("utf-8")(file, "backslashreplace"))
         if errors and os.path.isfile(target) and os.path.getsize(target):

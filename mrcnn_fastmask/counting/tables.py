@@ -12,6 +12,7 @@ from typing import IO, Sequence
 import numpy as np
 
 from ..core import DataError, Finding
+from ..io import files
 from ..runtime import progress
 from .counter import Counter
 from .pixels import count_stack
@@ -24,6 +25,12 @@ def pixels_in(paths: Sequence[str]) -> int:
         with contextlib.suppress(DataError):
             return Stack(path).size * len(paths)
     return 0
+
+
+def is_table(path: str) -> bool:
+    """Whether a file is empty, or begins as `write_csv` begins."""
+    with files.reading(path), open(path, "rb") as file:
+        return file.read(len("file,frame")) in (b"", b"file,frame")
 
 
 def write_csv(

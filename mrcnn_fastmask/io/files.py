@@ -207,14 +207,22 @@ def names_in(folder: str) -> tuple[str, ...]:
         time.sleep(0.05)
 
 
+@cached_until_changed
+def _hidden_names_in(folder: str) -> tuple[str, ...]:
+    """Without what is surely no data."""
+    with reading(folder):
+        names = sorted(name for name in os.listdir(folder) if name.startswith("."))
+    return tuple(name for name in names if name not in (".git", ".DS_Store") and not name.startswith("._"))
+
+
 def files_under(path: str) -> Iterator[str]:
-    """`path` itself if it is a file, else every file below it in sorted order. Nothing if it is absent."""
+    """`path` itself if it is a file, else every file below it, hidden ones too. Nothing if it is absent."""
     try:
         is_folder = stat.S_ISDIR(os.stat(path).st_mode)
     except OSError:
         return
     if is_folder:
-        for name in names_in(path):
+        for name in (*names_in(path), *_hidden_names_in(path)):
             yield from files_under(os.path.join(path, name))
     else:
         yield path

@@ -208,3 +208,12 @@ def test_command_writes_good_files_and_reports_bad_ones(tmp_path, monkeypatch, c
     assert (tmp_path / "out.csv").read_text() == out
     assert main(["count", "-o", "b.png", "*.npy"]) == 2
     assert main(["count", "b.png", "--num-labels", "2"]) == 1
+
+
+def test_count_replaces_its_own_table_and_no_other_kind_of_file(tmp_path, capsys):
+    np.save(tmp_path / "frames.npy", np.zeros((1, 2, 2), np.uint8))
+    (tmp_path / "data.yaml").write_text("classes: [cat]\n")
+    for name, status in [("counts.txt", 0), ("counts.txt", 0), ("data.yaml", 2)]:
+        assert main(["count", str(tmp_path / "frames.npy"), "-o", str(tmp_path / name)]) == status
+    assert "no table" in capsys.readouterr().err
+    assert (tmp_path / "data.yaml").read_text() == "classes: [cat]\n"

@@ -3,8 +3,10 @@
 import collections
 import configparser
 import functools
+import io
 import itertools
 import json
+import operator
 import random
 import threading
 import types
@@ -13,6 +15,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from helpers import write
+from PIL import Image, ImageFilter
+from scipy.interpolate import interp1d
+from skimage.transform import AffineTransform
 from training_helpers import Catalog, config
 
 import mrcnn_fastmask as fm
@@ -288,3 +293,123 @@ def test_users_code_may_wait_for_its_own_threads_that_use_a_cache():
     dataset = Mosaic()
     dataset.tiles = keep(Casts(5))
     assert fm.Batches(dataset, config(NUM_CLASSES=2), shuffle=False)[0][0][4].any()
+
+
+class ThroughAHelper(Plain):
+    def give(self, side):
+        self.image_info[3]["side"], self.image_info[LAST]["like"] = side, 3
+
+    def own_side(self, image_id):
+        return self.image_info[image_id].get("side", 2)
+
+    def side_of(self, image_id):
+        return self.own_side(self.image_info[image_id].get("like", image_id))
+
+
+class ByAnotherId(ThroughAHelper):
+    def side_of(self, image_id):
+        image_id = self.image_info[image_id].get("like", image_id)
+        return self.image_info[image_id].get("side", 2)
+
+
+class BySearch(ThroughAHelper):
+    def side_of(self, image_id):
+        return max(info.get("side", 2) for info in self.image_info) if image_id == LAST else 2
+
+
+class ByASlice(ThroughAHelper):
+    def side_of(self, image_id):
+        return self.image_info[3:4][0]["side"] if image_id == LAST else 2
+
+
+class OnItsOwnThread(ThroughAHelper):
+    def side_of(self, image_id):
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(super().side_of, image_id).result()
+
+
+@pytest.mark.parametrize("kind", [ThroughAHelper, ByAnotherId, BySearch, ByASlice, OnItsOwnThread])
+def test_entry_of_another_image_counts_between_runs_and_within_one(kind):
+    assert [last_side(keep(kind(side))) for side in (5, 7)] == [5, 7]
+    original = kind(7)
+    entries, dataset = original.image_info, keep(original)
+    assert dataset.precache(1) == (0, COUNT)
+    entries[3]["side"] = 9
+    assert int(dataset.load_instances(LAST).boxes[0, 2]) == 9
+    assert original.image_info is entries
+
+
+def test_code_that_keeps_to_its_own_entry_renders_only_an_edited_image():
+    def make(side):
+        dataset = ThroughAHelper(side)
+        del dataset.image_info[LAST]["like"]
+        return keep(dataset)
+
+    assert [make(side).precache(1) for side in (5, 7)] == [(COUNT, 0), (1, COUNT - 1)]
+
+
+class GoesByTheId(Plain):
+    def side_of(self, image_id):
+        return 2 + image_id % 30
+
+
+class GoesByTheEntry(Plain):
+    def side_of(self, image_id):
+        return 2 + self.image_info[image_id]["id"] % 30
+
+
+@pytest.mark.parametrize("kind", [GoesByTheId, GoesByTheEntry])
+def test_image_that_has_moved_keeps_its_result_only_if_the_code_would(kind):
+    keep(kind()).precache(1)
+    original = kind()
+    del original.image_info[-21]
+    original.prepare()
+    dataset = keep(original)
+    assert kind is GoesByTheId or dataset.precache(1) == (8, LAST - 8)
+    assert [dataset.load_instances(i).boxes[0, 2] for i in range(LAST)] == list(map(original.side_of, range(LAST)))
+
+
+def test_hidden_file_in_a_declared_folder_counts(tmp_path):
+    dataset = keep(Held(lambda: (tmp_path / "in/.meta/.side").read_text()), [tmp_path / "in"])
+    for side in (5, 7):
+        write(tmp_path / "in/.meta/.side", str(side))
+        assert last_side(dataset) == side
+
+
+def _other_dataset(side):
+    dataset = fm.FastMaskDataset()
+    dataset.add_image("s", 0, None, side=side)
+    return dataset
+
+
+# How to make a library's object of a number, and how to get the number back.
+OBJECTS = {
+    "PIL image": (lambda side: Image.new("L", (2, 2), side), lambda image: image.getpixel((0, 0))),
+    "PIL filter": (ImageFilter.GaussianBlur, lambda blur: blur.radius),
+    "interp1d": (lambda side: interp1d([0, 1], [side, side]), lambda curve: curve(0)),
+    "transform": (lambda side: AffineTransform(translation=(side, 0)), lambda move: move.params[0, 2]),
+    "itemgetter": (operator.itemgetter, lambda get: get(range(10))),
+    "poly1d": (lambda side: np.poly1d([side]), lambda curve: curve(0)),
+    "BytesIO": (lambda side: io.BytesIO(bytes([side])), lambda file: file.getvalue()[0]),
+    "builtin": ({5: min, 7: max}.get, lambda choose: choose(5, 7)),
+    "ufunc": ({5: np.minimum, 7: np.maximum}.get, lambda choose: choose(5, 7)),
+    "dataset": (_other_dataset, lambda dataset: dataset.image_info[0]["side"]),
+}
+
+
+@pytest.mark.parametrize("name", OBJECTS)
+def test_librarys_object_counts_by_content_and_an_equal_one_hits(name):
+    make, read = OBJECTS[name]
+    assert [last_side(keep(Held(functools.partial(read, make(side))))) for side in (5, 7)] == [5, 7]
+    assert keep(Held(functools.partial(read, make(7)))).precache(1) == (0, COUNT)
+
+
+def test_pool_that_the_code_holds_is_no_setting():
+    class Pooled(Plain):
+        def side_of(self, image_id):
+            return self.pool.submit(int, 3).result()
+
+    for expected in [(COUNT, 0), (0, COUNT)]:
+        original = Pooled()
+        with ThreadPoolExecutor(2) as original.pool:
+            assert keep(original).precache(1) == expected

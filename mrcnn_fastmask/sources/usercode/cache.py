@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import random
+import struct
 import time
 from typing import Callable, Iterable, NamedTuple, Union
 
@@ -23,9 +25,11 @@ PathLike = Union[str, "os.PathLike[str]"]
 Inputs = Callable[[int], Union[PathLike, Iterable[PathLike], None]]
 
 _IMAGES_TRIED = 64  # in the search for one that has an entry
-_CHECKS = 4  # before code whose every run changes its settings is left uncached
+_CHECKS = 5  # before code whose every run changes its settings is left uncached
 # Code that draws random numbers is run again for each image, and more often at first: a rare flip passes one test.
 _EXTRA_TRIALS, _EXTRA_TRIALS_PER_IMAGE = 200, 50
+_MOVES_TRIED = 8  # images that are rendered again because their place in the list has changed
+_PLACE = struct.Struct("<Q")  # after each stored result: the id that the code was called with
 
 _first_seen: dict[str, files.Signature] = {}  # for the process, as a function's lru_cache is
 
@@ -88,7 +92,8 @@ class CodeCache:
         self._watcher = watcher_of(code.dataset)
         self._prefix: bytes | None = None
         self._checked: tuple[int, int] | None = None  # the `_moment` for which the prefix holds
-        self._overview: tuple[object, bytes, dict[int, int]] = (None, b"", {})  # and the moment that it is of
+        self._repeats: tuple[object, dict[int, int]] = (None, {})  # and the moment that they are of
+        self._moves_to_try: float = _MOVES_TRIED
         self._checked_image: int | None = None
         self._first_settings: bytes | None = None
         self._made_at, self._trials_left = time.time_ns(), _EXTRA_TRIALS
@@ -96,29 +101,32 @@ class CodeCache:
         self._is_computing = self._has_given_up = False
 
     def key(self, index: int) -> bytes | None:
-        """That of an image's result as things stand, or None if nothing can be cached."""
+        """One for what is made of an image's result as things stand, or None if nothing can be cached."""
+        index = range(len(self._code.dataset.image_info))[index]
         prefix = self.prefix(index)
-        return None if prefix is None else key_of(prefix + self._image_part(index))
+        return None if prefix is None else key_of(prefix + self._image_part(index) + _PLACE.pack(index))
 
     def fetch(self, index: int, must_store: bool = False) -> Fetched:
         """From the store; a miss runs the code. With `must_store`, a store that takes nothing raises."""
         index = range(len(self._code.dataset.image_info))[index]
         prefix = self.prefix(index)
         key = b"" if prefix is None else key_of(prefix + self._image_part(index))
-        payload = self.store.get(key) if key else None
-        if payload is not None:
-            return Fetched(key, payload, is_new=False)
+        known, place = self._get(key) if key else (None, index)
+        if known is not None and (place == index or self._moves_to_try <= 0):
+            return Fetched(key, known, is_new=False)
         with locks.of(self._code.dataset):
             if prefix is None:
                 return Fetched(key, self._compute(index), is_new=True)
             before = self._watcher.random_state()
             part, payload = self._run(index)
             is_random = self._watcher.random_state() != before and self._is_random(index, payload)
+            if known is not None:  # code that goes by the id itself, as a seed say, has no use for what has moved
+                self._moves_to_try = self._moves_to_try - 1 if known == payload else math.inf
             key = key_of(prefix + part)
             if (self._checked, self._prefix) == (self._moment(), prefix):  # else a setting changed meanwhile
                 if is_random:
                     raise self._refusal(index)
-                (self.store.put if must_store else self.store.offer)(key, payload)
+                (self.store.put if must_store else self.store.offer)(key, payload + _PLACE.pack(index))
         return Fetched(key, payload, is_new=True)
 
     def look_thoroughly(self) -> None:
@@ -153,7 +161,7 @@ class CodeCache:
             )
         if self._checked_image is not None:
             part, fresh = self._run(self._checked_image)
-            if self.store.get(key_of((self._prefix or b"") + part)) not in (None, fresh):
+            if self._get(key_of((self._prefix or b"") + part))[0] not in (None, fresh):
                 raise ConfigError(f"{self._code} gives another result in a worker; keep its settings in attributes.")
             self._checked_image = None
 
@@ -163,13 +171,14 @@ class CodeCache:
     def _check(self, wanted: int) -> bytes | None:
         """Run the code afresh and hold the result against the store. None if a setting changed meanwhile."""
         moment = self._moment()
-        if self._overview[0] != moment:
-            self._overview = (moment, *self._watcher.entries.overview())
+        if self._repeats[0] != moment:
+            self._repeats = (moment, self._watcher.entries.repeats())
         index = self._any_stored(wanted)
         part, fresh = self._run(index)
         if self._watcher.may_learn_more():
             with contextlib.suppress(DataError):
                 self._run((index + 1) % moment[1])
+        self._share_reads_of_other_entries()
         # What the code changes as it runs stays out of the key, so the key is certain only now.
         other = self._any_stored(index) if self._stored(index) is None else index
         if (other, self._image_part(other)) != (index, part):
@@ -188,21 +197,34 @@ class CodeCache:
             generation = key_of(generation + fresh)  # not random: forked workers must agree on it
             self.store.offer(key_of(settings), generation)
         if known != fresh:
-            self.store.offer(key_of(settings + generation + part), fresh)
+            self.store.offer(key_of(settings + generation + part), fresh + _PLACE.pack(index))
             self.stored_by_check.add(index)
         self._first_settings, self._checked_image = self._first_settings or settings, index
         return settings + generation
 
+    def _share_reads_of_other_entries(self) -> None:
+        """With later runs, which would else look under the wrong keys until they reach the image that shows it."""
+        key = key_of(b"reads other entries" + self._watcher.digest())
+        if self.store.get(key):
+            self._watcher.expect_reads_of_other_entries()
+        elif self._watcher.all_entries:
+            self.store.offer(key, b"yes")
+
     def _settings(self) -> tuple[bytes, bytes]:
         """The digest of the dataset's code and settings, and a token that changes when entries are discarded."""
-        settings = b"code 2" + self._code.method.encode() + self._version + self._watcher.digest()
-        settings += self._overview[1] if self._watcher.reads_other_entries else b""
+        settings = b"code 3" + self._code.method.encode() + self._version + self._watcher.digest()
+        settings += self._watcher.all_entries
         if self._watcher.remembers and self._first_settings not in (None, settings):
             settings += self._run_token  # what the code made of the old settings may live on in it
         return settings, self.store.get(key_of(settings)) or b""
 
     def _stored(self, index: int) -> bytes | None:
-        return self.store.get(key_of(b"".join([*self._settings(), self._image_part(index)])))
+        return self._get(key_of(b"".join([*self._settings(), self._image_part(index)])))[0]
+
+    def _get(self, key: bytes) -> tuple[bytes | None, int]:
+        """A result, and the id that it was made for."""
+        stored = self.store.get(key)
+        return (None, -1) if stored is None else (stored[: -_PLACE.size], _PLACE.unpack(stored[-_PLACE.size :])[0])
 
     def _any_stored(self, default: int) -> int:
         """An image that has an entry, another one in each run."""
@@ -256,7 +278,7 @@ class CodeCache:
 
     def _image_part(self, index: int) -> bytes:
         info, inputs = dict(self._code.dataset.image_info[index]), self._files_of(index)
-        parts: list[object] = [self._overview[2].get(index, 0), self._watcher.entries.digest(index)]
+        parts: list[object] = [self._repeats[1].get(index, 0), self._watcher.entries.digest(index)]
         parts += [value.identity() for value in info.values() if isinstance(value, Record)]
         parts += [(name, files.digest(path)) for name, path in inputs]
         # Code that keeps what it has read may go on using a file's old content. What it makes of a file that was

@@ -6,10 +6,12 @@ import argparse
 import array
 import collections
 import contextlib
+import copyreg
 import datetime
 import enum
 import functools
 import hashlib
+import io
 import logging
 import marshal
 import numbers
@@ -18,17 +20,22 @@ import random
 import re
 import sys
 import types
-from typing import Any, Collection, Iterable, Mapping
+from typing import Any, Collection, Iterable, Iterator, Mapping
 from xml.etree import ElementTree
 
 import numpy as np
+
+from ...formats.record import Record
 
 _SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes, range, slice, type(...)})
 # Not every Mapping: an HDF5 or .npz file is one too, and would be read whole.
 _MAPPINGS = (dict, collections.UserDict, collections.ChainMap, types.MappingProxyType)
 _PLAIN_HOLDERS = (types.SimpleNamespace, argparse.Namespace)
 _SELF_DESCRIBING = (numbers.Number, datetime.date, datetime.timedelta, bytearray, array.array)
+_GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
 PACKAGE = __name__.partition(".")[0]
+# Pickling one of their models saves it, with the time of day, through a session that the training is using.
+_NEVER_PICKLED = ("tensorflow", "tensorflow_core", "keras", "tf_keras")
 
 
 def is_library(module_name: object) -> bool:
@@ -43,6 +50,10 @@ def is_library(module_name: object) -> bool:
 def is_installed(path: str) -> bool:
     """Whether a module's file belongs to Python or to an installed package."""
     return "site-packages" in path or "dist-packages" in path or path.startswith(os.path.dirname(os.__file__) + os.sep)
+
+
+class _HoldsAHandle(Exception):
+    """Ends the walk through a library's object."""
 
 
 class Description:
@@ -63,7 +74,7 @@ class Description:
         self.generators: list[object] = []
         self.attributes: set[str] = set()
         self.code: list[object] = []
-        self._hasher = hashlib.sha256()
+        self._hasher, self._is_in_state = hashlib.sha256(), False
         self._owner, self._left_out = owner, left_out
         self._met: dict[int, tuple[int, object]] = {id(owner): (0, owner)}
         with contextlib.suppress(RecursionError):  # a long chain of objects is described as far as it can be
@@ -149,11 +160,38 @@ class Description:
             self.remembers |= hasattr(value, "cache_info")
             self._add(value.__wrapped__)
         elif not self._add_container(value):
-            self.generators += [value] * isinstance(value, (random.Random, np.random.RandomState, np.random.Generator))
+            self.generators += [value] * isinstance(value, _GENERATORS)
             self.remembers |= not (callable(value) or isinstance(value, (*_SELF_DESCRIBING, logging.Logger)))
-            # A handle: all that can be told is its kind, and perhaps the file behind it.
-            names = (getattr(kind, name, None) and _text_attribute(value, name) for name in ("name", "filename"))
-            self._add_all("opaque", (kind.__name__, *names, repr(value) if isinstance(value, _SELF_DESCRIBING) else ""))
+            if isinstance(value, _SELF_DESCRIBING):
+                self._add_all(kind.__name__, [repr(value)])
+            elif isinstance(value, _GENERATORS):  # drawing from one is found out by other means
+                self._add_all("generator", [kind.__name__])
+            elif not self._add_state(value):
+                if self._is_in_state:
+                    raise _HoldsAHandle
+                # A handle: all that can be told is its kind, and perhaps the file behind it.
+                names = (getattr(kind, name, None) and _text_attribute(value, name) for name in ("name", "filename"))
+                self._add_all("handle", (kind.__name__, *names))
+
+    def _add_state(self, value: object) -> bool:
+        """What pickle would save of a library's object. One with a handle inside is a handle, and ever changing."""
+        state = _state_of(value)
+        if state is None:
+            return False
+        hasher, met, code, was_in_state = self._hasher.copy(), len(self._met), len(self.code), self._is_in_state
+        self._is_in_state = True
+        try:
+            self._add_all("state", state)
+        except _HoldsAHandle:
+            self._hasher = hasher
+            del self.code[code:]
+            while len(self._met) > met:
+                self._met.popitem()
+            return False
+        finally:
+            self._is_in_state = was_in_state
+        self.is_mutable |= not isinstance(state[0], str)  # a function of a library is saved as its name
+        return True
 
     def _add_container(self, value: Any) -> bool:
         kind = type(value)
@@ -197,6 +235,31 @@ class Description:
             return False
         self.is_mutable = True
         return True
+
+
+def _state_of(value: Any) -> list[object] | None:
+    kind = type(value)
+    package = kind.__module__.partition(".")[0]
+    if isinstance(value, (io.BytesIO, io.StringIO)) and not value.closed:
+        return [kind, value.getvalue()]
+    if package == PACKAGE and hasattr(value, "_fastmask"):  # a dataset, without its caches
+        return [kind, {key: item for key, item in vars(value).items() if key != "_fastmask"}]
+    if isinstance(value, Record):
+        return [kind, value.image, value.annotation, ascii(value.source)]
+    if package == PACKAGE and kind.__module__.split(".")[1] not in ("core", "formats", "transforms"):  # a cache
+        return [kind.__name__]
+    if package in _NEVER_PICKLED or isinstance(value, Iterator):
+        return None
+    try:
+        if package == "torch" and hasattr(value, "untyped_storage"):  # its pickle has its address
+            raw = value.detach().cpu().contiguous().reshape(-1).view(sys.modules["torch"].uint8)
+            return [kind, str(value.dtype), tuple(value.shape), raw.numpy()]
+        reduced = copyreg.dispatch_table[kind](value) if kind in copyreg.dispatch_table else value.__reduce_ex__(4)
+        if isinstance(reduced, str):
+            return [reduced, getattr(value, "__module__", None)]
+        return [list(part) if isinstance(part, Iterator) else part for part in reduced]
+    except Exception:  # each library refuses in its own way
+        return None
 
 
 def is_blank(value: object) -> bool:

@@ -41,16 +41,20 @@ class Entries:
         self._written[index] = _Written(values, self._without(info, values), given)
         return True
 
-    def overview(self) -> tuple[bytes, dict[int, int]]:
-        """A digest of all; and for each entry that equals earlier ones, how many, since their masks may differ."""
-        digests = [self.digest(index) for index in range(len(self._dataset.image_info))]
+    def digest_of_all(self) -> bytes:
+        """Of every entry, in their order."""
+        return Description([self.digest(index) for index in range(len(self._dataset.image_info))]).digest
+
+    def repeats(self) -> dict[int, int]:
+        """For each entry that equals earlier ones, how many, since their masks may differ."""
         seen: collections.Counter[bytes] = collections.Counter()
         repeats = {}
-        for index, digest in enumerate(digests):
+        for index in range(len(self._dataset.image_info)):
+            digest = self.digest(index)
             if seen[digest]:
                 repeats[index] = seen[digest]
             seen[digest] += 1
-        return Description(digests).digest, repeats
+        return repeats
 
     def _without(self, info: dict[str, object], left_out: dict[str, object]) -> bytes:
         return Description({key: info[key] for key in info if key not in left_out}, self._dataset).digest

@@ -38,16 +38,22 @@ class CachedMasks:
     def precache(self, n_jobs: int) -> Precached:
         cache, indices = self._cache, range(len(self.code.dataset.image_info))
         cache.look_thoroughly()
-        for index in indices:  # the code is checked here, before any worker has a copy of it
-            with contextlib.suppress(DataError):
-                cache.prefix(index)
-                break
+        prefix = self._prefix()  # the code is checked here, before any worker has a copy of it
         outcomes = precache.render_all(_ensure_stored, (cache, os.getpid()), indices, n_jobs, cache.store)
         cache.look_thoroughly()  # so that an edit from now on is not taken for what the code has written
+        if self._prefix() != prefix:  # a late image has shown that the code depends on more
+            again = precache.render_all(_ensure_stored, (cache, os.getpid()), indices, n_jobs, cache.store)
+            outcomes = [new._replace(rendered=old.rendered or new.rendered) for old, new in zip(outcomes, again)]
         while cache.stored_by_check:
             index = cache.stored_by_check.pop()
             outcomes[index : index + 1] = [outcome._replace(rendered=True) for outcome in outcomes[index : index + 1]]
         return precache.summary(outcomes)
+
+    def _prefix(self) -> bytes | None:
+        for index in range(len(self.code.dataset.image_info)):
+            with contextlib.suppress(DataError):
+                return self._cache.prefix(index)
+        return None
 
 
 def _encoded(dataset: MatterportDataset, method: str, index: int) -> bytes:

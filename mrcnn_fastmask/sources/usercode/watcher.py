@@ -19,7 +19,8 @@ from ..base import MatterportDataset
 from .digest import Description, is_blank
 from .entries import Entries
 from .reach import ABSENT, Namespace, Slot, is_users, length_of, reachable
-from .writes import OTHER_ENTRIES, written_by
+from .reads import Reads
+from .writes import written_by
 
 _PATIENCE = 100  # large values are described again once this many times the time that it takes has passed
 _TRACED_CALLS = 8  # after each change
@@ -51,13 +52,16 @@ class Watcher:
     Attributes:
         changes: How often a setting has changed. `changed` names those that did so last.
         remembers: Whether the code may keep more than a count from call to call, and so may outlast an edit.
+        all_entries: A digest of `image_info` if the code reads the entries of other images, and else empty.
     """
 
     def __init__(self, dataset: MatterportDataset) -> None:
         self.changes, self.remembers = 0, False
         self.changed: list[str] = []
-        self.entries = Entries(dataset)
+        self.entries, self.all_entries = Entries(dataset), b""
         self._dataset = dataset
+        self._reads = Reads()
+        self._list: Slot | None = None  # `image_info`, once one image's result may depend on all of it
         self._slots: dict[str, Slot] = {}
         self._digests: dict[str, bytes] = {}  # of the slots that are not the code's own
         self._given: dict[str, bytes] = {}  # of those that are, before it wrote to them, if that can matter
@@ -73,7 +77,7 @@ class Watcher:
 
     def __getstate__(self) -> tuple[dict[str, object], set[str]]:
         modules = {str(slot.namespace.get("__name__", "__main__")) for slot in self._slots.values()}
-        return {**vars(self), "_slots": {}, "_outline": None, "_ran": {}, "_depth": 0}, modules
+        return {**vars(self), "_slots": {}, "_list": None, "_outline": None, "_ran": {}, "_depth": 0}, modules
 
     def __setstate__(self, state: tuple[dict[str, object], set[str]]) -> None:
         vars(self).update(state[0])
@@ -86,10 +90,10 @@ class Watcher:
         """Of every setting, as of the last `look`."""
         return hashlib.sha256(ascii(sorted([*self._digests.items(), *self._given.items()])).encode()).digest()
 
-    @property
-    def reads_other_entries(self) -> bool:
-        """Whether one image's result may depend on another's entry in `image_info`."""
-        return OTHER_ENTRIES in self._written
+    def expect_reads_of_other_entries(self) -> None:
+        """Count all entries from now on, without waiting for the image whose code reads them."""
+        self._reads.of_others = True
+        self._follow_entries(thorough=False)
 
     def random_state(self) -> object:
         """A value that changes when the code draws from a global generator, or from one that it holds."""
@@ -121,6 +125,7 @@ class Watcher:
             self._note(
                 self._scan(lambda name, slot: name in edited or (thorough and (slot.is_stale or name not in self._own)))
             )
+        self._follow_entries(thorough)
         if thorough:
             self._next_full_scan = started + max(1, _PATIENCE * (time.monotonic() - started))
 
@@ -131,18 +136,35 @@ class Watcher:
             self.look()
             given_entry, tracer = self.entries.digest(index), sys.gettrace()
             is_traced = self._calls_to_trace > 0 and not self._depth
+            noticing = contextlib.nullcontext() if self._depth else self._reads.noticing(self._dataset, index)
             self._depth += 1
             if is_traced:  # for this thread alone, and only as functions are entered
                 self._calls_to_trace -= 1
                 sys.settrace(lambda frame, *_: self._ran.update({id(frame.f_code): frame}))
             try:
-                yield
+                with noticing:
+                    yield
             finally:
                 if is_traced:
                     sys.settrace(tracer)
                 self._depth -= 1
                 self._after_call(method)
                 self.remembers |= self.entries.follow(index, given_entry, self._written)
+                if self._list is None and not self._depth:
+                    self._follow_entries(thorough=False)
+
+    def _follow_entries(self, thorough: bool) -> None:
+        """If the code reads the entries of other images, all entries are settings."""
+        if not self._reads.of_others:
+            return
+        old, now = self._list, self._dataset.image_info
+        is_same = old is not None and old.value is now and old.length == length_of(now)
+        if old is not None and is_same and (not (thorough or old.is_cheap) or old.description.surely_fits(now)):
+            return
+        self._list = Slot({}, "image_info", now, length_of(now), Description(now, self._dataset))
+        if old is None or old.description.digest != self._list.description.digest:
+            before, self.all_entries = self.all_entries, self.entries.digest_of_all()
+            self._note({"image_info"} if before != self.all_entries else set())
 
     def _after_call(self, method: str) -> None:
         ran, self._ran, self._calls_seen = self._ran, {}, _calls[0]

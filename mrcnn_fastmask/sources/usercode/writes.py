@@ -13,7 +13,6 @@ import tokenize
 from types import CodeType
 from typing import Collection, Iterator, cast
 
-OTHER_ENTRIES = "image_info[*]"
 _CHANGE_THEIR_OBJECT = """add append appendleft clear discard extend fill insert move_to_end pop popitem popleft put
 remove setdefault sort update""".split()
 _FILL_AN_ARGUMENT = ("copyto", "read", "read_direct", "readinto", "retrieve")
@@ -21,7 +20,7 @@ _FILL_AN_ARGUMENT = ("copyto", "read", "read_direct", "readinto", "retrieve")
 
 @functools.lru_cache(maxsize=1024)
 def written_by(code: CodeType) -> frozenset[str]:
-    """Attributes, globals and constant keys of dicts; and `OTHER_ENTRIES`, if it may read another image's entry.
+    """Attributes, globals and constant keys of dicts.
 
     A counter, or a list that is only appended to, is also listed with `+=` after it. Without the source, only what
     the code assigns to is known.
@@ -38,7 +37,6 @@ def written_by(code: CodeType) -> frozenset[str]:
         tree = ast.parse(f"if True:\n{source}" if source[:1].isspace() else source)
         names |= changed_in_place(tree, (*code.co_varnames, *code.co_cellvars))
         names |= {f"{name}+=" for name in _tallies(tree)}
-        names |= {OTHER_ENTRIES} if _reads_other_entries(tree, code.co_varnames[: code.co_argcount]) else set()
     return frozenset(names)
 
 
@@ -51,13 +49,6 @@ def _tallies(tree: ast.AST) -> Iterator[str]:
             yield path_of(node.target)[-1]
         elif isinstance(node, ast.Attribute) and node.attr == "append" and not isinstance(node.value, ast.Subscript):
             yield from (name for name in path_of(node.value)[-1:] if uses[name] == 1)
-
-
-def _reads_other_entries(tree: ast.AST, parameters: Collection[str]) -> bool:
-    """Whether `image_info` is used in any other way than indexed by a parameter."""
-    uses = {node for node in ast.walk(tree) if getattr(node, "attr", "") == "image_info"}
-    subscripts = (node for node in ast.walk(tree) if isinstance(node, ast.Subscript))
-    return bool(uses - {node.value for node in subscripts if getattr(_index(node), "id", "") in parameters})
 
 
 def changed_in_place(tree: ast.AST, local_names: Collection[str] = ()) -> set[str]:
