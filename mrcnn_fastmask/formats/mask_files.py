@@ -26,6 +26,7 @@ _SAYS_NOTHING = re.compile(
     r"\d*[a-z]?|(mask|inst|instance|obj|object|seg|segment|segmentation|label|annotation|roi|region|layer)s?"
     r"|gt|id|img|image|bin|binary|copy|png|jpg|jpeg|tif|tiff"
 )
+_NUMBERED_CLASS = re.compile(r"\b(?:(?:class|cls|category)(?: ?id)?|cat ?id) ?\d+\b")
 
 
 def register(source: SourceKeys) -> Listing:
@@ -114,6 +115,13 @@ def label_in(name: str) -> str:
     """What a file's name has besides numbers, hashes, single letters and words that say nothing, such as `mask`."""
     words = (without_number(word) for word in _words(without_hashes(name)).split())
     return "_".join(word for word in words if not _SAYS_NOTHING.fullmatch(word))
+
+
+def split_class_number(name: str) -> tuple[str, str]:
+    """The part of a file's name that says in so many words which class it is, as `class_3`; and the rest."""
+    words = _words(without_hashes(name))
+    match = _NUMBERED_CLASS.search(words)
+    return (match[0].replace(" ", "_"), words.replace(match[0], " ", 1)) if match else ("", name)
 
 
 def without_hashes(name: str) -> str:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import dataclasses
 import itertools
 import os
 from typing import Sequence
@@ -35,12 +37,42 @@ def best_layout(tree: Tree, guesses: Sequence[Guess]) -> list[Guess]:
         lost = _lost(layout, tried)
         if layout and not any(_flaws(layout[0])) and not lost:
             layout = _unless_merged(tree, layout, by_kind.get("labelme", ())) if kind == "named" else layout
+            _ask_about_other_formats(tree, layout, [guess for own in by_kind.values() for guess in own])
             return split_lists.applied(tree, read_back.checked(tree, layout))
         if layout:
             layout[0].problems += (f"{guess.keys.get('images')} is left out. {guess.problems[0]}" for guess in lost)
             layouts.append(layout)
     least = min(layouts, key=lambda layout: (*_flaws(layout[0]), layout[0].failure_rate), default=[])
     return split_lists.applied(tree, read_back.checked(tree, least))
+
+
+def _ask_about_other_formats(tree: Tree, layout: Sequence[Guess], guesses: Sequence[Guess]) -> None:
+    """Most are exports of the same work, which differ by a pixel or in how they join parts. Some are other work."""
+    for chosen in layout:
+        photos = set(chosen.photos)
+        twins = [
+            guess
+            for guess in guesses
+            if guess.format not in (chosen.format, *BY_CHANCE) and _kind(guess) not in ("voc_xml", "boxes")
+            if 2 * len(photos.intersection(guess.photos)) >= len(photos) and not words.is_derived(guess.where)
+        ]
+        for twin in twins[:3] if chosen.format not in BY_CHANCE and "annotations" not in chosen.undecided else ():
+            twin = _tried_copy(tree, twin)
+            totals = [(sum(chosen.outline[p]), sum(areas)) for p, areas in twin.outline.items() if p in chosen.outline]
+            apart = sum(abs(ours - theirs) > 0.2 * max(ours, theirs) + 200 for ours, theirs in totals)
+            if not any(_flaws(twin)) and 3 * apart > len(totals):
+                question = (
+                    f"{twin.where} has other objects for the same photos. For those: init --format {twin.format}."
+                )
+                chosen.ask("annotations", question, [chosen.where])
+                break
+
+
+def _tried_copy(tree: Tree, guess: Guess) -> Guess:
+    tried = copy.deepcopy(dataclasses.replace(guess, photos=(), annotations=(), names_files=(), rivals=[]))
+    tried.photos, tried.annotations, tried.names_files = guess.photos, guess.annotations, guess.names_files
+    trial.attempt(tree, tried)
+    return tried
 
 
 def _lost(layout: Sequence[Guess], tried: Sequence[Guess]) -> list[Guess]:
@@ -100,6 +132,10 @@ def _without_unlikely(tree: Tree, guesses: Sequence[Guess]) -> list[Guess]:
             if other.likelihood == guess.likelihood and not files.is_copy(
                 tree.full(guess.photos[0]), tree.full(other.photos[0])
             ):
+                fails = [_tried_copy(tree, one).failure_rate > 0.5 for one in (guess, other)]
+                if fails[0] != fails[1]:  # as where the sizes fit only one
+                    kept.remove(guess if fails[0] else other)
+                    continue
                 choices = [*other.undecided.get("images", ("", [other.keys["images"]]))[1], guess.keys["images"]]
                 other.ask("images", "The annotations fit several folders of pictures. Which are the photos?", choices)
             if other.likelihood >= guess.likelihood:

@@ -150,7 +150,8 @@ def _errors(records: Sequence[Record], guess: Guess) -> list[DataError]:
         if pixels > _PIXELS and len(rendered) > 2:
             break
     guess.failure_rate = len(errors) / (len(errors) + len(rendered)) if records else 1
-    if guess.format == "mask_files" and not any(re.search(r"\d", part) for part in _wild_parts(records)):
+    rests = (mask_files.split_class_number(part)[1] for part in _wild_parts(records))
+    if guess.format == "mask_files" and not any(re.search(r"\d", rest) for rest in rests):
         label_values.look_at_class_masks(guess, rendered)
     if guess.names_files:
         label_values.look_at_named(guess, rendered)
@@ -215,6 +216,12 @@ def _few_enough(records: Sequence[Record]) -> int:
 def _find_file_classes(tree: Tree, guess: Guess, records: Sequence[Record]) -> None:
     """From the names of all files that the glob could find, since a class may be rare."""
     globs = [record.glob for record in records if isinstance(record, mask_files.MaskFiles)]
+    if records and all(mask_files.split_class_number(part)[0] for part in _wild_parts(records) or [""]):
+        every = _register(tree, guess, None) if len(records) < len(guess.photos) else records
+        numbered = {mask_files.split_class_number(part)[0] for part in _wild_parts(every)} - {""}
+        guess.table = sorted(numbered, key=lambda name: (len(name), name))
+        guess.remarks.append("`classes`: the files' names only number them. Give them names through `aliases`.")
+        return
     found = set(map(mask_files.label_in, _wild_parts(records)))
     if globs and found != {""} and len(records) < len(guess.photos):
         known = re.compile("|".join(re.escape(word) for label in found for word in label.split("_") if word))

@@ -562,3 +562,30 @@ def test_range_holds_the_objects_however_few_they_are(data, side):
     tifffile.imwrite(data / "a.tif", pixels, tile=(256, 256))
     dump(data / "a.geojson", {"type": "FeatureCollection", "features": [feature([ring(900, 700, 910, 710)])]})
     assert yaml.safe_load(init(data).read_text())["image_range"][1] == 2000
+
+
+@pytest.mark.parametrize("name", ["a_class_{}_{}.png", "a__png##Class##{}##IsThing##1IDNum{}.png", "a_cls{}_{}.png"])
+def test_mask_files_that_number_their_classes(data, name):
+    write(data / "images/a.png", photo(SHAPE))
+    for index, number in enumerate([12, 3, 3]):
+        write(data / "masks" / name.format(number, index), labels((9 * index, 0, 9 * index + 5, 3 + index)))
+    dataset = fm.load_dataset(init(data))
+    instances = dataset.load_instances(0)
+    assert [name.lstrip("clas_") for name in dataset.class_names[1:]] == ["3", "12"]
+    assert dict(zip(instances.areas.tolist(), instances.class_ids.tolist())) == {15: 2, 20: 1, 25: 1}
+
+
+def test_sizes_settle_which_folder_has_the_photos(data):
+    write(data / "left/a.png", photo((40, 50)))
+    write(data / "right/a.png", photo(SHAPE, 1))
+    annotate(data, "voc_xml")
+    assert list(found(init(data), data)) == ["right/a.png"]
+
+
+@pytest.mark.parametrize("is_same", [True, False])
+def test_other_work_in_another_format_is_asked_about(data, is_same):
+    write(data / "images/a.png", photo((80, 90)))
+    annotate(data, "coco", boxes=[(2, 3, 30, 30), (40, 40, 80, 70)], shape=(80, 90))
+    annotate(data, "via", boxes=[(2, 3, 30, 30), (40, 40, 80, 70) if is_same else (40, 4, 45, 9)], shape=(80, 90))
+    config = init(data, 0 if is_same else 1)
+    assert ("init --format via" in " ".join(config.read_text().replace("#", "").split())) != is_same
