@@ -22,6 +22,24 @@ class RunStore(Store):
             super().__init__(os.path.join(os.devnull, "no temporary folder"))
 
 
+class SharedStore(RunStore):
+    """A `MemoryStore` for processes that come and go. Its files are in the system's page cache while there is room."""
+
+    _UNIT = 1 << 12
+
+    def __init__(self, limit: int | None) -> None:
+        super().__init__()
+        self._limit = _default_limit() if limit is None else limit
+
+    def put(self, key: bytes, payload: bytes) -> None:
+        # The length of one file, to which all append, counts what they have stored.
+        with contextlib.suppress(OSError), open(os.path.join(self.folder, "tally"), "ab") as tally:
+            if tally.tell() * self._UNIT + len(payload) > self._limit:
+                return
+            tally.write(bytes(-(-len(payload) // self._UNIT)))
+        super().put(key, payload)
+
+
 def _remove_if_ours(folder: str, creator: int) -> None:
     if os.getpid() == creator:
         shutil.rmtree(folder, ignore_errors=True)

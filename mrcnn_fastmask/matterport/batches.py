@@ -8,38 +8,27 @@ import functools
 import itertools
 import operator
 import os
-from typing import Callable, Generator, Iterable, List, NamedTuple, Tuple
+from typing import Callable, Generator, Iterable, List, Tuple
 
 import numpy as np
 
-from ..core import Array, ConfigError, DataError, DTypeLike, ImageInfo, bad_data, did_you_mean, log, user_errors
+from ..core import Array, ConfigError, DataError, DTypeLike, Source, bad_data, log, size_text
 from ..io import files
 from ..runtime import generators, prefetch
 from ..sources import gate
 from ..sources.base import MatterportDataset, require_prepared
+from ..sources.feed import Feed, Loaded, known_sources
 from ..sources.image_cache import ScaledSample, ScaledSamples
-from ..sources.order import Order, check_options, repeat_factors
+from ..sources.order import Order, check_options, repeat_factors, seed_for
+from ..sources.usable import find_usable
 from ..sources.user import as_source
 from ..transforms import augment
-from ..transforms.resize import Placed
-from ..transforms.warp import Draw, Warp
 from . import inputs
 from .trainer import Trainer
-from .usable import find_usable
 
 Batch = Tuple[List[Array], List[Array]]
 
 _DEFAULT_WORKERS = 4
-_UNAUGMENTED = f"lost every object in {augment.DRAWS} draws of the augmentation, so it is used as it is"
-
-
-class _Loaded(NamedTuple):
-    """A sample before its augmentation, and the generator of all its draws."""
-
-    image_id: int
-    info: ImageInfo
-    sample: Placed
-    rng: np.random.Generator
 
 
 class Batches:
@@ -103,20 +92,19 @@ class Batches:
         gate.raise_errors(gate.setup_findings(self._source, trainer.num_classes, trainer.name))
         self._given_seed = seed
         self.workers = self.default_workers() if workers is None else workers
-        own = None if augmentation is False else self._source.origin.augment
-        self._augmentation = augment.Augmentation(
-            [Warp(**own) if own else None, augmentation], trainer.channels, thread_safe
-        )
-        self._plain_sources = _known_sources(no_augmentation_sources, dataset)
-        self._samples = ScaledSamples(self._source, trainer.resize, cache_images, cache_bytes)
+        samples = ScaledSamples(self._source, trainer.resize, cache_images, cache_bytes)
+        plain_sources = known_sources(no_augmentation_sources, dataset)
+        self._feed = Feed(self._source, samples, augmentation, trainer.channels, plain_sources, thread_safe)
         before = generators.state()
-        self._usable = find_usable(self._source, self._samples.instances, trainer, negatives > 0)
+        self._usable = find_usable(
+            self._source, samples.instances, trainer.resize, lambda instances: negatives > 0 and not len(instances)
+        )
+        _check_sizes(self._source, self._usable.shapes, trainer)
         if self.workers and not thread_safe and generators.state() != before and self._seeds_generators():
             log.warning("The dataset seeds a global random generator, so no batch is computed ahead. Give it its own.")
             self.workers = 0
         self._repeats = repeat_factors(self._usable.classes, None if balance is True else float(balance))
         self._shuffle, self._negatives, self._empty = shuffle, negatives, frozenset(self._usable.empty_ids)
-        self._warned: set[int] = set()
         self._take_shard(shard)
 
     @staticmethod
@@ -130,8 +118,7 @@ class Batches:
         return states[0] == states[1]
 
     def _take_shard(self, shard: tuple[int, int]) -> None:
-        default = 0 if shard[1] > 1 else np.random.default_rng().integers(2**32)
-        self.shard, self.seed = shard, int(default if self._given_seed is None else self._given_seed)
+        self.shard, self.seed = shard, seed_for(shard, self._given_seed, int(np.random.default_rng().integers(2**32)))
         self._order = Order(
             self._usable.image_ids, self._repeats, self._shuffle, self.seed, self._usable.empty_ids, self._negatives
         )
@@ -146,7 +133,8 @@ class Batches:
 
     def layout(self) -> list[tuple[tuple[int | None, ...], DTypeLike]]:
         """The shape and dtype of each of the seven inputs. A side that varies from image to image is None."""
-        return inputs.layout(self._trainer, self._usable.shape or (None, None))
+        shapes = list(self._usable.shapes)
+        return inputs.layout(self._trainer, shapes[0] if len(shapes) == 1 else (None, None))
 
     @property
     def image_ids(self) -> list[int]:
@@ -171,76 +159,43 @@ class Batches:
 
     def _ahead(self, index: int) -> Callable[[], Batch]:
         """Do as much of a batch as another thread may, and give the function that does the rest."""
-        if self._augmentation.may_run_in_background:
+        if self._feed.augmentation.may_run_in_background:
             batch = self[index]
-            if self._augmentation.may_run_in_background:  # else it has only now used a global generator
+            if self._feed.augmentation.may_run_in_background:  # else it has only now used a global generator
                 return lambda: batch
         return functools.partial(self._assembled, list(self._loaded(index)))
 
-    def _loaded(self, index: int) -> Iterable[_Loaded]:
+    def _loaded(self, index: int) -> Iterable[Loaded]:
         slots = range(index * self._trainer.batch_size, (index + 1) * self._trainer.batch_size)
         return (files.patiently(functools.partial(self._load, slot * self.shard[1] + self.shard[0])) for slot in slots)
 
-    def _load(self, position: int) -> _Loaded:
-        rng = np.random.default_rng([self.seed, 1, position])
+    def _load(self, position: int) -> Loaded:
+        rng = self._order.generator_at(position)
         for later in range(2 * self._order.pass_length):
             image_id = self._order.image_at(position + later)
-            info, sample = self._source.info(image_id), self._sample(image_id)
+            sample = self._sample(image_id)
             if sample is not None:
-                inputs.check_channels(self._trainer, *sample, info.name)
-                placed = self._placed(image_id, info, sample, rng)
-                if placed.instances.has_object or (image_id in self._empty and not sample.instances.has_object):
-                    return _Loaded(image_id, info, placed, rng)
-            self._warn_once(image_id, "has no instance any more, so the next image takes its place")
+                inputs.check_channels(self._trainer, *sample, self._source.info(image_id).name)
+                loaded = self._feed.placed(image_id, sample, rng)
+                if loaded.sample.instances.has_object or (image_id in self._empty and not sample.instances.has_object):
+                    return loaded
+            self._feed.warn_once(image_id, "has no instance any more, so the next image takes its place")
         raise bad_data("no-usable-image", "", "No image has an instance any more.", "Restore the annotations.")
-
-    def _placed(self, image_id: int, info: ImageInfo, sample: ScaledSample, rng: np.random.Generator) -> Placed:
-        (image, instances), resize, warp = sample, self._trainer.resize, self._augmentation.warp
-
-        def pick(most: int) -> int:
-            return int(rng.integers(most + 1))
-
-        if warp is not None and info.source not in self._plain_sources:
-            for _ in range(augment.DRAWS):
-                draw = Draw(warp, instances, resize.chosen_placement(instances, pick), rng)
-                if draw.instances.has_object or not instances.has_object:
-                    return draw.placed(image)
-            self._warn_once(image_id, _UNAUGMENTED)
-        return resize.place(image, instances, pick)
 
     def _sample(self, image_id: int) -> ScaledSample | None:
         try:
-            return self._samples[image_id]
+            return self._feed.samples[image_id]
         except DataError as error:
             if error.findings[0].code == "no-mask-source":  # its last row has been deleted from a table
                 return None
             raise
 
-    def _assembled(self, samples: Iterable[_Loaded]) -> Batch:
+    def _assembled(self, samples: Iterable[Loaded]) -> Batch:
         builder = None
         for slot, loaded in enumerate(samples):
             builder = builder or inputs.BatchBuilder(self._trainer, loaded.sample.placement.shape)
-            builder.write(slot, self._augmented(loaded), loaded.image_id, loaded.info, loaded.rng)
+            builder.write(slot, self._feed.augmented(loaded), loaded.image_id, loaded.info, loaded.rng)
         return list(builder.inputs if builder else ()), []
-
-    def _augmented(self, loaded: _Loaded) -> Placed:
-        augmentation = self._augmentation
-        if not augmentation.steps or loaded.info.source in self._plain_sources:
-            return loaded.sample
-        with user_errors(loaded.info.name, "The augmentation"):
-            if loaded.sample.instances.has_object:
-                result = augmentation.keeping_an_object(loaded.sample.padded, loaded.rng)
-            else:
-                result = augmentation(loaded.sample.padded(), loaded.rng)
-        if result is None:
-            self._warn_once(loaded.image_id, _UNAUGMENTED)
-            return loaded.sample
-        return loaded.sample._replace(image=result.image, instances=result.instances)
-
-    def _warn_once(self, image_id: int, what: str) -> None:
-        if image_id not in self._warned:
-            self._warned.add(image_id)
-            log.warning("%s %s.", self._source.info(image_id).name, what)
 
 
 def _in_process(pid: int, batches: Generator[Callable[[], Batch], None, None]) -> Generator[Batch, None, None]:
@@ -251,9 +206,14 @@ def _in_process(pid: int, batches: Generator[Callable[[], Batch], None, None]) -
     raise ConfigError("iter(batches) has threads of its own. Pass workers=0 and use_multiprocessing=False to Keras.")
 
 
-def _known_sources(names: Iterable[str] | None, dataset: MatterportDataset) -> frozenset[str]:
-    chosen = frozenset([names] if isinstance(names, str) else names or ())
-    for name in sorted(chosen.difference(dataset.source_class_ids)):
-        hint = did_you_mean(name, dataset.source_class_ids)
-        log.warning("no_augmentation_sources names %r, which is no source of the dataset.%s", name, hint)
-    return chosen
+def _check_sizes(source: Source, shapes: dict[tuple[int, int], int], trainer: Trainer) -> None:
+    def becomes(shape: tuple[int, int]) -> str:
+        return f"{source.info(shapes[shape]).name} becomes {size_text(shape)}"
+
+    mode, fix = f"With IMAGE_RESIZE_MODE {trainer.resize.mode!r}", 'Use "square" or "crop"'
+    if len(shapes) > 1 and trainer.batch_size > 1:
+        sizes = " and ".join(map(becomes, list(shapes)[:2]))
+        raise ConfigError(f"{mode}, {sizes}, and a batch needs one size. {fix}, or a batch size of 1.")
+    for shape in [shape for shape in shapes if shape != trainer.anchor_frame][:1]:
+        frame = size_text(trainer.anchor_frame)
+        log.warning("%s, %s, but training's anchors are for %s. %s.", mode, becomes(shape), frame, fix)

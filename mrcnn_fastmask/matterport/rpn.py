@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core import Array, Floats, Instances, Ints
-from .anchors import Anchors, iou
+from ..transforms.anchors import Anchors, iou
 from .trainer import Trainer
 
 POSITIVE_IOU, NEGATIVE_IOU, CROWD_IOU = 0.7, 0.3, 0.001

@@ -7,8 +7,8 @@ from typing import Any, Mapping
 import numpy as np
 
 from ..core import ConfigError
+from ..transforms.anchors import Anchors
 from ..transforms.resize import MODES, Resize
-from .anchors import Anchors
 
 DEFAULTS: dict[str, object] = {
     "NUM_CLASSES": 1,
@@ -47,6 +47,10 @@ class Trainer:
         anchor_frame: The `(height, width)` that training lays its anchors out for.
         mini_mask_shape: None for full-size masks.
     """
+
+    # What messages call its settings.
+    SIZE, ANCHORS = "IMAGE_MAX_DIM", "RPN_ANCHOR_SCALES or RPN_ANCHOR_RATIOS"
+    CHANNELS, CLASSES = "IMAGE_CHANNEL_COUNT", "NUM_CLASSES"
 
     def __init__(self, config: object, fill_in: bool = False) -> None:
         self.name = "trainer" if isinstance(config, dict) else getattr(config, "__name__", type(config).__name__)
@@ -114,6 +118,8 @@ class Trainer:
         if callable(given.get("BACKBONE")):
             self._require(given.get("COMPUTE_BACKBONE_SHAPE"), "Give COMPUTE_BACKBONE_SHAPE with your own BACKBONE.")
             shapes = given["COMPUTE_BACKBONE_SHAPE"](np.array([*self.anchor_frame, self.channels]))
-        self.anchors = Anchors(list(zip(scales, shapes, strides)), ratios, int(given["RPN_ANCHOR_STRIDE"]))
+        roots = np.sqrt(np.array(ratios, float))
+        sizes_hw = [[(scale / root, scale * root) for root in roots for scale in np.ravel(own)] for own in scales]
+        self.anchors = Anchors(list(zip(sizes_hw, shapes, strides)), int(given["RPN_ANCHOR_STRIDE"]))
         self.train_anchors = int(given["RPN_TRAIN_ANCHORS_PER_IMAGE"])
         self.delta_std = np.array(given["RPN_BBOX_STD_DEV"], float)

@@ -8,14 +8,16 @@ from typing import Iterable
 from ..core import ERROR, DataError, Finding, Source
 
 
-def setup_findings(source: Source, num_classes: int | None, trainer_name: str = "trainer") -> list[Finding]:
-    """What is known before any image is read. `num_classes` is what the trainer expects, if it says."""
+def setup_findings(
+    source: Source, num_classes: int | None, trainer_name: str = "trainer", key: str = "NUM_CLASSES"
+) -> list[Finding]:
+    """What is known before any image is read. `num_classes` is what the trainer expects under `key`, if it says."""
     findings, classes = list(source.findings()), len(source.classes)
     if not len(source):
         findings.append(Finding(ERROR, "no-images", "", "The dataset has no images.", "Check its paths and its split."))
     if num_classes not in (None, classes):
-        cause = f"NUM_CLASSES is {num_classes}, but the dataset has {classes} classes with the background."
-        findings.append(Finding(ERROR, "wrong-num-classes", trainer_name, cause, f"Set NUM_CLASSES = {classes}."))
+        cause = f"{key} is {num_classes}, but the dataset has {classes} classes with the background."
+        findings.append(Finding(ERROR, "wrong-num-classes", trainer_name, cause, f"Set {key} = {classes}."))
     return findings
 
 

@@ -13,7 +13,7 @@ from ..cache import entry
 from ..cache import pixels as pixel_entry
 from ..cache.lookup import key_of
 from ..cache.store import Store, choose_folder
-from ..cache.temporary import MemoryStore
+from ..cache.temporary import MemoryStore, SharedStore
 from ..core import Array, ConfigError, DataError, Instances, Photo, Rendering, Source
 from ..io import files, photos
 from ..transforms.resize import Resize
@@ -49,22 +49,27 @@ _kept: weakref.WeakValueDictionary[object, _Kept] = weakref.WeakValueDictionary(
 
 
 class ScaledSamples:
-    """`mode` and `limit` are `Batches`' `cache_images` and `cache_bytes`. A pickled copy starts with empty memory."""
+    """`mode` and `limit` are `Batches`' `cache_images` and `cache_bytes`.
 
-    def __init__(self, source: Source, resize: Resize, mode: bool | str, limit: int | None) -> None:
+    A pickled copy starts with empty memory, unless `shared` is given to stand for the memory.
+    """
+
+    def __init__(
+        self, source: Source, resize: Resize, mode: bool | str, limit: int | None, shared: SharedStore | None = None
+    ) -> None:
         if mode and mode not in ("memory", "disk"):
             raise ConfigError(f'`cache_images` is {mode!r}. Use False, "memory" or "disk".')
-        self._source, self._resize, self._mode, self._limit = source, resize, mode, limit
-        self._scaling = ("image 1", *resize)
+        self._source, self.resize, self._mode, self._limit = source, resize, mode, limit
+        self._scaling, self._shared = ("image 1", *resize), shared
         self._kept: _Kept | None = None
         if mode:
             dataset = source.dataset if isinstance(source, UserSource) else source
             disk = dataset._fastmask_files().store if isinstance(dataset, OwnDataset) else Store(choose_folder(None))
-            store = MemoryStore(limit) if mode == "memory" else disk
+            store = (shared or MemoryStore(limit)) if mode == "memory" else disk
             self._kept = _kept.setdefault((id(dataset), resize, store.folder, limit), _Kept(store))
 
     def __reduce__(self) -> tuple[object, ...]:
-        return ScaledSamples, (self._source, self._resize, self._mode, self._limit)
+        return ScaledSamples, (self._source, self.resize, self._mode, self._limit, self._shared)
 
     def instances(self, index: int) -> Instances:
         """As `Source.instances`. Where that has to load the image, it is kept."""
@@ -101,7 +106,7 @@ class ScaledSamples:
             return Fetched(key, payload, is_new=False)
 
         def scale() -> bytes:  # a tile's source knows how not to decode all of its photo
-            return _encoded(self._source[index].image if photo.window else photos.read(photo), self._resize)
+            return _encoded(self._source[index].image if photo.window else photos.read(photo), self.resize)
 
         read, payload = files.unchanged_during(scale, fingerprint, photo.path)
         store.offer(key_of(read), payload)
@@ -109,7 +114,7 @@ class ScaledSamples:
 
     def _code_cache(self, kept: _Kept, source: UserSource) -> CodeCache:
         if kept.code_cache is None:
-            dataset, resize = source.dataset, self._resize
+            dataset, resize = source.dataset, self.resize
             undeclared = UserCode(dataset, "", lambda index: (), "declare its inputs to fm.cached() or in mask_inputs")
             masks = dataset._fastmask_code() if isinstance(dataset, OwnDataset) else undeclared
 

@@ -59,6 +59,10 @@ class Order:
             self._recent = {**{n: old for n, old in self._recent.items() if abs(n - number) == 1}, number: order}
         return int(order[within])
 
+    def generator_at(self, position: int) -> np.random.Generator:
+        """For all that is drawn for the sample there."""
+        return np.random.default_rng([self._seed, 1, position])
+
     def _make_pass(self, number: int) -> Ints:
         rng = np.random.default_rng([self._seed, 0, number])
         counts = self._whole.copy()
@@ -73,6 +77,11 @@ class Order:
             due = np.roll(self._empty_ids, -number * self._negatives)[: self._negatives]
             order = np.concatenate([order, due])  # evenly spaced, they might all fall to one shard
         return rng.permutation(order) if self._shuffle else order
+
+
+def seed_for(shard: tuple[int, int], given: int | None, drawn: int) -> int:
+    """Shards must agree on it, so none of several takes one that it has drawn."""
+    return int(given) if given is not None else 0 if shard[1] > 1 else drawn
 
 
 def check_options(

@@ -19,7 +19,7 @@ _CHANNELS = 128  # that OpenCV takes at once
 class Placement(NamedTuple):
     """How an image becomes an input: it is scaled to `scaled`, and its corner put at `(top, left)` of `shape`.
 
-    A crop is a corner that lies above and to the left.
+    A crop is a corner that lies above and to the left. Masks are scaled as SciPy does it, or with `as_torch` as torch.
     """
 
     scale: float
@@ -27,6 +27,7 @@ class Placement(NamedTuple):
     top: int
     left: int
     shape: tuple[int, int]
+    as_torch: bool = False
 
     @property
     def window(self) -> tuple[int, int, int, int]:
@@ -54,8 +55,11 @@ class Placement(NamedTuple):
         if self.scaled == instances.shape == (y2 - y1, x2 - x1):  # only padded
             yield from (Patch(y1 + y, x1 + x, crop) for (y, x), crop in zip(boxes[:, :2].tolist(), instances.crops))
             return
-        rows = _sources(instances.shape[0], self.scale)[y1 - self.top : y2 - self.top]
-        columns = _sources(instances.shape[1], self.scale)[x1 - self.left : x2 - self.left]
+        rows, columns = (
+            torch_sources(length, scaled) if self.as_torch else _sources(length, self.scale)
+            for length, scaled in zip(instances.shape, self.scaled)
+        )
+        rows, columns = rows[y1 - self.top : y2 - self.top], columns[x1 - self.left : x2 - self.left]
         downs, acrosses = rows.searchsorted(boxes[:, ::2]), columns.searchsorted(boxes[:, 1::2])
         for crop, box, down, across in zip(instances.crops, boxes.tolist(), downs.tolist(), acrosses.tolist()):
             at_y, at_x = rows[down[0] : down[1]] - box[0], columns[across[0] : across[1]] - box[1]
@@ -160,6 +164,13 @@ def _crop_with_an_object(instances: Instances, whole: Placement, side: int, pick
     inside = np.argwhere(pixels)
     point = iter((inside[pick(len(inside) - 1)] + (top, left)).tolist())
     return whole.cropped(side, lambda most: min(max(next(point) - pick(side - 1), 0), most))
+
+
+def torch_sources(length: int, scaled: int) -> Ints:
+    """For each scaled row or column, the one that torch's nearest-neighbour resize takes it from, in its float32."""
+    step = np.float32(length) / np.float32(max(scaled, 1))
+    sources: Ints = np.minimum((np.arange(scaled, dtype=np.float32) * step).astype(np.intp), length - 1)
+    return sources
 
 
 @functools.lru_cache(maxsize=1024)

@@ -1,4 +1,4 @@
-"""The host's anchors as regular grids, in which those near a box are found without looking at the rest."""
+"""A trainer's anchors as regular grids, in which those near a box are found without looking at the rest."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import NamedTuple, Sequence
 
 import numpy as np
 
-from ..core import Array, ArrayLike, Floats, Ints
+from ..core import Array, Floats, Ints
 
 _SLACK = 1e-9  # far above float64's rounding, so that a window never loses an anchor to it
 
@@ -32,16 +32,18 @@ def iou(a: Array, b: Array) -> Floats:
 
 
 class Anchors:
-    """One grid for each level, ratio and scale. Anchors are numbered by level, row, column, ratio and scale.
+    """One grid for each level and size. Anchors are numbered by level, row, column and size.
 
     Args:
-        levels: For each level of the pyramid, its scales, its `(rows, columns)` and its stride.
+        levels: For each level of the pyramid, its anchors' `(height, width)`, its `(rows, columns)` and its stride.
+        every: Only every so many rows and columns have anchors.
     """
 
-    def __init__(self, levels: Sequence[tuple[ArrayLike, Sequence[int], int]], ratios: ArrayLike, every: int) -> None:
-        grids, first, roots = [], 0, np.sqrt(np.array(ratios, float))
-        for scales, shape, stride in levels:
-            sizes = [(scale / root, scale * root) for root in roots for scale in np.ravel(scales)]
+    def __init__(
+        self, levels: Sequence[tuple[Sequence[tuple[float, float]], Sequence[int], int]], every: int = 1
+    ) -> None:
+        grids, first = [], 0
+        for sizes, shape, stride in levels:
             rows, columns = (-(-int(length) // every) for length in shape)
             step = stride * every
             grids += [(*size, step, rows, columns, first + k, len(sizes)) for k, size in enumerate(sizes)]
@@ -52,7 +54,7 @@ class Anchors:
         self._step = table[2]
         self._cells = table[3:5].astype(np.intp)  # [2, G]: rows and columns
         self._first, self._per_cell = table[5:].astype(np.intp)
-        self._level_grids = np.cumsum([0, *(len(roots) * np.size(scales) for scales, _, _ in levels[:-1])])
+        self._level_grids = np.cumsum([0, *(len(sizes) for sizes, _, _ in levels[:-1])])
 
     def boxes(self, numbers: Array) -> Floats:
         """`[4, N]`: y1, x1, y2 and x2 of these anchors."""
