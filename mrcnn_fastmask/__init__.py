@@ -1,4 +1,4 @@
-"""Fast, validated data preparation for matterport-style Mask R-CNN."""
+"""Fast, validated data preparation for Mask R-CNN, matterport-style and torchvision's."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _HOMES = {
     "Instances": "core.instances",
     "Report": "validation.report",
     "Warp": "transforms.warp",
-    "accelerate": "matterport.acceleration",
+    "accelerate": "dataset.acceleration",
     "cached": "dataset.cached",
     "compare": "validation.comparison",
     "count_pixels": "counting.pixels",
@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from .core.instances import Instances as Instances
     from .core.label_maps import one_hot as one_hot
     from .counting.pixels import count_pixels as count_pixels
+    from .dataset.acceleration import accelerate as accelerate
     from .dataset.cached import cached as cached
     from .dataset.config import load_dataset as load_dataset
     from .dataset.facade import FastMaskDataset as FastMaskDataset
@@ -47,7 +48,6 @@ if TYPE_CHECKING:
     from .dataset.views import stitch as stitch
     from .dataset.views import subset as subset
     from .dataset.views import tiled as tiled
-    from .matterport.acceleration import accelerate as accelerate
     from .matterport.batches import Batches as Batches
     from .transforms.normalization import normalize as normalize
     from .transforms.warp import Warp as Warp
@@ -56,8 +56,8 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        if name == "tfdata":
-            return importlib.import_module(f"{__name__}.tfdata")
+        if name in ("pytorch", "tfdata"):
+            return importlib.import_module(f"{__name__}.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,7 +1,7 @@
 """Every public name has an example, and every example runs. `val` is the demo's split, and `config` a small one."""
 
 import doctest
-import importlib
+import importlib.util
 import inspect
 import pkgutil
 import shutil
@@ -15,9 +15,13 @@ from training_helpers import config
 import mrcnn_fastmask as fm
 from mrcnn_fastmask.cli.demo import write_demo
 
-MODULES = [importlib.import_module(module.name) for module in pkgutil.walk_packages(fm.__path__, "mrcnn_fastmask.")]
+HAS_TORCHVISION = importlib.util.find_spec("torchvision") is not None
+NAMES = [module.name for module in pkgutil.walk_packages(fm.__path__, "mrcnn_fastmask.")]
+MODULES = [importlib.import_module(name) for name in NAMES if HAS_TORCHVISION or ".pytorch." not in name]
 EXAMPLES = [test for module in MODULES for test in doctest.DocTestFinder().find(module) if test.examples]
-PUBLIC = [getattr(module, name) for module in (fm, fm.tfdata) for name in module.__all__]
+PUBLIC = [
+    getattr(module, name) for module in (fm, fm.tfdata, *[fm.pytorch] * HAS_TORCHVISION) for name in module.__all__
+]
 NEEDS = {"Batches": "cv2", "Warp": "cv2", "as_dataset": "tensorflow", "read_tfrecords": "tensorflow"}
 
 
@@ -47,7 +51,7 @@ def test_example_runs(example, demo, tmp_path, monkeypatch):
     old.image_info = [{**info, "mask_path": info["annotation"].path} for info in old.image_info[:2]]
     old.prepare()
     trainer = config(NUM_CLASSES=4, IMAGES_PER_GPU=2, MAX_GT_INSTANCES=100, RPN_TRAIN_ANCHORS_PER_IMAGE=256)
-    example.globs.update(fm=fm, np=np, val=val, old_train=old, config=trainer, model=Model())
+    example.globs.update(fm=fm, pytorch=fm.pytorch, np=np, val=val, old_train=old, config=trainer, model=Model())
     assert doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(example).failed == 0
 
 

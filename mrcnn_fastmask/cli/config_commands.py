@@ -15,6 +15,7 @@ from ..dataset.config import DataConfig
 from ..dataset.facade import FastMaskDataset
 from ..io import files
 from ..matterport.trainer import Trainer
+from ..pytorch.trainer import TorchTrainer
 from ..sources.user import as_source
 from ..validation import page
 from ..validation.report import Report
@@ -67,6 +68,8 @@ def profile(args: argparse.Namespace) -> int:
     from ..matterport.profile import profile
 
     trainer = _trainer(args) or DataConfig(args.config).trainer
+    if isinstance(trainer, TorchTrainer):
+        raise ConfigError(f"{args.config}: `trainer` is torchvision's, and profile times a matterport-style feed.")
     if trainer is None:
         print("With matterport's default Config; --trainer takes yours.")
     for split, dataset in _good_splits(args):

@@ -82,9 +82,12 @@ class DataError(FastMaskError):
         missing-file
     """
 
-    def __init__(self, *findings: Finding) -> None:
+    def __init__(self, *findings: Finding | str) -> None:
         super().__init__(*findings)  # these arguments are what pickle rebuilds the error from
-        self.findings = findings
+        # torch's DataLoader rebuilds a worker's error from its text.
+        self.findings = tuple(
+            Finding(ERROR, "in-worker", "", one, "") if isinstance(one, str) else one for one in findings
+        )
 
     def __str__(self) -> str:
         if len(self.findings) == 1:

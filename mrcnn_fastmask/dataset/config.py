@@ -14,11 +14,11 @@ from ..cache.store import choose_folder
 from ..core import ConfigError, DataError, FastMaskError, Json, Origin, Source, did_you_mean, first_few
 from ..formats.keys import PARSERS, Parser, SourceKeys, as_number, as_path, is_unset, parse_keys
 from ..io import text
-from ..matterport.trainer import Trainer
 from ..sources.user import as_source
 from ..transforms.tiling import Tiling
 from ..validation.run import Rules
 from ..validation.sizes import Thresholds
+from ..validation.trainers import AnyTrainer
 from . import blocks, trainer_block
 from .facade import FastMaskDataset
 from .fractions import Part, with_ranges
@@ -60,7 +60,7 @@ class DataConfig:
         self._check_keys(keys, _FILE_KEYS)
         own = parse_keys({key: keys.pop(key, None) for key in _FILE_KEYS}, self._parsers(), self.path)
         self._thresholds: Thresholds = own.get("validate", Thresholds())
-        self.trainer: Trainer | None = own.get("trainer")
+        self.trainer: AnyTrainer | None = own.get("trainer")
         self.cache_dir: str | None = own.get("cache_dir")
         self._tiling: Tiling | None = own.get("tiles")
         self._group: re.Pattern[str] | None = own.get("group")

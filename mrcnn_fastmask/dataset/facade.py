@@ -16,7 +16,6 @@ from ..core import Array, ArrayLike, Bools, ConfigError, Finding, Instances, Int
 from ..formats.keys import PARSERS, SourceKeys, parse_keys
 from ..formats.record import Listing
 from ..io import photos
-from ..matterport.trainer import Trainer
 from ..runtime import locks, pool
 from ..sources.annotated import FileSource
 from ..sources.precache import Precached
@@ -27,6 +26,7 @@ from ..sources.usercode.cache import PathLike, UserCode
 from ..sources.usercode.masks import CachedMasks
 from ..validation import run
 from ..validation.report import Report
+from ..validation.trainers import trainer_of
 
 
 class State:
@@ -197,7 +197,7 @@ class FastMaskDataset(OwnDataset):
         """Check every image and instance, and count their pixels on a GPU if there is one.
 
         Args:
-            config: The host's `Config`, to find what its resizing, anchors and mini-masks do to the data.
+            config: The host's `Config` or a torchvision model, to find what its resize and anchors do to the data.
                 The default is the `trainer:` block of the data set's config, if it has one.
             backend: "auto", "numpy", "tensorflow" or "torch". The last two run in a process of their own.
             sizes_only: Check only that masks load and have sound sizes, which decodes no photo.
@@ -310,7 +310,7 @@ class FastMaskDataset(OwnDataset):
             return formats.unused_files([keys for keys, _ in state.files.registered], state.other_sources)
 
         rules = state.rules._replace(unused_annotations=unused_annotations)
-        rules = rules if config is None else rules._replace(trainer=Trainer.of(config, fill_in=True))
+        rules = rules if config is None else rules._replace(trainer=trainer_of(config))
         return run.validate(as_source(self), rules, backend, n_jobs, sizes_only)
 
     def _add_listing(self, source: SourceKeys, listing: Listing, classes: Sequence[str]) -> None:

@@ -1,10 +1,14 @@
-"""The trainer's `Config`, from a config's `trainer:` block."""
+"""The trainer's settings, from a config's `trainer:` block."""
 
 from __future__ import annotations
+
+import re
 
 from ..core import ConfigError
 from ..formats.keys import Parser, as_flag, as_number, as_text, parse_keys
 from ..matterport.trainer import DEFAULTS, Trainer
+from ..pytorch.trainer import TorchTrainer
+from ..validation.trainers import AnyTrainer
 
 # The host's other attributes. They may be pasted into the block, and have no bearing on the data.
 _OTHERS = """NAME STEPS_PER_EPOCH VALIDATION_STEPS BACKBONE FPN_CLASSIF_FC_LAYERS_SIZE TOP_DOWN_PYRAMID_SIZE
@@ -14,10 +18,14 @@ DETECTION_NMS_THRESHOLD LEARNING_RATE LEARNING_MOMENTUM WEIGHT_DECAY LOSS_WEIGHT
 GRADIENT_CLIP_NORM""".split()
 
 
-def from_block(block: object, path: str) -> Trainer:
-    """Its attributes are typed as their defaults are."""
+def from_block(block: object, path: str) -> AnyTrainer:
+    """The host's attributes are typed as their defaults are. torchvision's arguments are in lower case."""
+    if block == "torchvision":
+        block = {"model": block}
     if not isinstance(block, dict):
         raise ValueError("a mapping of the Config's attributes, such as {IMAGE_MAX_DIM: 512}")
+    if "model" in block or block.keys() & _TORCH_KEYS:
+        return TorchTrainer(parse_keys(block, {"model": _torchvision, **_TORCH_KEYS}, path), f"{path}: trainer")
     kinds: dict[type, Parser] = {bool: as_flag, str: as_text, int: _whole, float: as_number, tuple: _numbers}
     parsers = {key: kinds[type(value)] for key, value in DEFAULTS.items()}
     given = parse_keys(block, {**parsers, **dict.fromkeys(_OTHERS, bool)}, path)
@@ -38,3 +46,40 @@ def _numbers(value: object) -> tuple[float, ...]:
     if not isinstance(items, list) or not items:
         raise ValueError("a list of numbers")
     return tuple(int(number) if number % 1 == 0 else number for number in map(as_number, items))
+
+
+def _torchvision(value: object) -> object:
+    if value != "torchvision":
+        raise ValueError("torchvision, or be left out for a matterport-style trainer")
+    return value
+
+
+def _wholes(value: object) -> tuple[int, ...]:
+    return tuple(map(_whole, _numbers(value if isinstance(value, (list, str)) else [value])))
+
+
+def _by_level(value: object) -> tuple[tuple[float, ...], ...]:
+    """A number stands for a level with only that."""
+    if isinstance(value, str):  # a Python tuple of tuples
+        value = re.findall(r"\(([^()]+)\)", value) if value.count("(") > 1 else value.strip("(),").split(",")
+    if not isinstance(value, list) or not value:
+        raise ValueError("a list with a number, or a list of numbers, for each level")
+    return tuple(
+        _numbers(level.rstrip(", ") if isinstance(level, str) else level if isinstance(level, list) else [level])
+        for level in value
+    )
+
+
+def _ratios(value: object) -> object:
+    is_by_level = (
+        value.count("(") > 1 if isinstance(value, str) else isinstance(value, list) and list in map(type, value)
+    )
+    return _by_level(value) if is_by_level else _numbers(value)
+
+
+_TORCH_KEYS: dict[str, Parser] = {
+    **dict.fromkeys(("num_classes", "channels", "max_size"), _whole),
+    **dict.fromkeys(("min_size", "strides"), _wholes),
+    "anchor_sizes": _by_level,
+    "aspect_ratios": _ratios,
+}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
-from typing import Any, Callable, Iterable, TypeVar
+from typing import Any, Callable, Iterable
 
 from ..core import ConfigError, Protocol, bad_data, did_you_mean, first_few
 from ..sources.base import MatterportDataset
@@ -24,34 +24,13 @@ class MaskRCNN(Protocol):
     def train(self, *args: Any, **kwargs: Any) -> object: ...
 
 
-Model = TypeVar("Model", bound=MaskRCNN)
-
 _CHECKED = ("seed", "workers", "shard", "balance", "negatives")
 _OPTIONS = (*_CHECKED, "augmentation", "cache_images", "cache_bytes", "thread_safe")
 _TRAINING_SAMPLES, _VALIDATION_SAMPLES = 5, 2  # compared with the host's
 
 
-def accelerate(model: Model, **options: Any) -> Model:
-    """Make `model.train(...)` take its batches from `Batches`.
-
-    Before the first step, a few samples are compared with those of the host's own generator. If your copy of the
-    host builds anything else, `train()` raises and says what differs.
-
-    Args:
-        options: `Batches`' seed, workers, shard, cache_images, cache_bytes and thread_safe; and for the training set
-            alone its balance, negatives and augmentation, which comes before the one given to `train()`.
-
-    Returns:
-        The same model.
-
-    Raises:
-        ConfigError: An option is wrong, or the model is not a matterport-style one in training mode. `train()` then
-            raises what `Batches` does, and a `DataError` if the validation set has other classes.
-
-    Example:
-        >>> model = fm.accelerate(model, seed=0, cache_images="memory")
-        >>> model.train(train, val, config.LEARNING_RATE, epochs=30, layers="heads")  # doctest: +SKIP
-    """
+def accelerate(model: MaskRCNN, options: dict[str, Any]) -> None:
+    """Make `model.train(...)` take its batches from `Batches`."""
     for name in options:
         if name not in _OPTIONS:
             hint = did_you_mean(name, _OPTIONS)
@@ -62,7 +41,6 @@ def accelerate(model: Model, **options: Any) -> Model:
         raise ConfigError('The model was not built with mode="training", so it has nothing to accelerate.')
     train: Callable[..., object] = model.train
     vars(model)["train"] = _Train(model, train._train if isinstance(train, _Train) else train, options)
-    return model
 
 
 class _Feed:

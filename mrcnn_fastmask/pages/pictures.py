@@ -11,7 +11,7 @@ from PIL import Image, ImageChops, ImageFilter
 
 from ..core import Instances, Patch, Sample
 from ..matterport.mini_masks import expanded, mini_mask
-from ..matterport.trainer import Trainer
+from ..transforms.resize import Resize
 
 SIDE = 280
 _COLOURS = ("#00c2ff", "#ffd400", "#35e07a", "#c77dff", "#ff8f1f", "#00e5d0", "#ff7ac6", "#b6f000")
@@ -38,18 +38,18 @@ def of_instance(photo: Image.Image, instances: Instances, index: int | None) -> 
     return _draw(photo, (*corner.tolist(), *(corner + side).tolist()), instances.patches(), index)
 
 
-def as_trained(photo: Image.Image, instances: Instances, trainer: Trainer) -> str:
+def as_trained(photo: Image.Image, instances: Instances, resize: Resize, mini_shape: tuple[int, int] | None) -> str:
     """Resized and padded, or cropped in the middle, with each mask as its mini-mask gives it back."""
-    placement = trainer.resize.placement(instances.shape)
-    if trainer.resize.mode == "crop":
-        placement = placement.cropped(trainer.resize.min_dim, lambda most: most // 2)
+    placement = resize.placement(instances.shape)
+    if resize.mode == "crop":
+        placement = placement.cropped(resize.min_dim, lambda most: most // 2)
     canvas = Image.new("RGB", placement.shape[::-1])
     canvas.paste(
         photo.resize((max(1, placement.scaled[1]), max(1, placement.scaled[0])), 2), (placement.left, placement.top)
     )
-    patches, shape = list(placement.patches(instances)), trainer.mini_mask_shape
-    if shape is not None:
-        patches = [p and p._replace(pixels=expanded(mini_mask(p.pixels, shape), p.pixels.shape)) for p in patches]
+    patches = list(placement.patches(instances))
+    if mini_shape is not None:
+        patches = [p and p._replace(pixels=expanded(mini_mask(p.pixels, mini_shape), p.pixels.shape)) for p in patches]
     return _draw(canvas, (0, 0, *placement.shape), patches)
 
 

@@ -44,7 +44,7 @@ class Feed:
 
     def augments(self, info: ImageInfo) -> bool:
         """Whether anything random is done to an image."""
-        return bool(self.augmentation.warp or self.augmentation.steps) and info.source not in self._plain_sources
+        return self.augmentation.has_steps and info.source not in self._plain_sources
 
     def placed(self, image_id: int, sample: ScaledSample, rng: np.random.Generator) -> Loaded:
         """In the input's frame, through a leading `Warp`. This much may run on any thread."""

@@ -35,6 +35,11 @@ class Augmentation:
         self.steps = [_Step(step, channels, thread_safe) for step in steps[self.warp is not None :]]
 
     @property
+    def has_steps(self) -> bool:
+        """Whether there is any, with the `warp`."""
+        return bool(self.warp or self.steps)
+
+    @property
     def may_run_in_background(self) -> bool:
         """Whether every step may."""
         return all(step.may_run_in_background for step in self.steps)

@@ -6,11 +6,11 @@ from typing import NamedTuple, Sequence
 
 from ..cache import entry
 from ..core import DataError, Finding, Inspection, Rendering, Source
-from ..matterport.trainer import Trainer
 from ..runtime import progress
 from . import advice, photos, preview
 from .statistics import Statistics
 from .tiles import Places
+from .trainers import AnyTrainer
 
 
 class Seen(NamedTuple):
@@ -24,7 +24,7 @@ class Seen(NamedTuple):
 class Inputs:
     """All that is gathered of the images that the trainer gets."""
 
-    def __init__(self, source: Source, trainer: Trainer | None, statistics: Statistics, has_others: bool) -> None:
+    def __init__(self, source: Source, trainer: AnyTrainer | None, statistics: Statistics, has_others: bool) -> None:
         self._source, self._trainer, self._statistics, self._has_others = source, trainer, statistics, has_others
         self.looks = photos.Looks(source)
         self.findings: list[Finding] = []

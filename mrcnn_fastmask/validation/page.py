@@ -101,4 +101,5 @@ def _samples(split: str, report: Summary, count: int) -> Iterator[tuple[str, str
                     pictures.viewable(details.source[index]),
                     os.path.basename(details.source.info(index).name),
                 )
-                yield split, name, pictures.of_instance(*shown, None), pictures.as_trained(*shown, details.trainer)
+                trained = pictures.as_trained(*shown, details.trainer.resize, details.trainer.mini_mask_shape)
+                yield split, name, pictures.of_instance(*shown, None), trained

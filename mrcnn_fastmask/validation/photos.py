@@ -10,7 +10,9 @@ import numpy as np
 from ..core import ERROR, WARNING, Array, Finding, Floats, Inspection, Source, plural
 from ..io import photos
 from ..matterport.trainer import Trainer
+from ..pytorch.trainer import TorchTrainer
 from . import likeness
+from .trainers import AnyTrainer
 
 MEASURED_IMAGES = 200
 _MEASURED_PIXELS = 1 << 15  # of each
@@ -80,16 +82,22 @@ class Looks:
             self._by_channels[look.channels].append(index)
             self._deep.update({} if look.extent is None else {index: look.extent})
 
-    def findings(self, trainer: Trainer | None) -> Iterator[Finding]:
+    def findings(self, trainer: AnyTrainer | None) -> Iterator[Finding]:
         """Channels that the trainer or the other images do not have, and values that 8 bits would not hold."""
         counts = self._by_channels
         usual = trainer.channels if trainer else max(counts, key=lambda count: len(counts[count]), default=3)
         for count, indices in counts.items():
             if count != usual:
-                other = f"IMAGE_CHANNEL_COUNT is {usual}" if trainer else f"most images have {usual}"
+                other = f"{trainer.CHANNELS} is {usual}" if trainer else f"most images have {usual}"
                 cause = f"It has {plural(count, 'channel')}{_and_others(indices)}, but {other}."
-                fix = f"Choose {usual} with `bands`" + f", or set IMAGE_CHANNEL_COUNT = {count}" * (len(counts) == 1)
+                key = (trainer or Trainer).CHANNELS
+                fix = f"Choose {usual} with `bands`" + f", or set {key} = {count}" * (len(counts) == 1)
                 yield Finding(ERROR, "wrong-channel-count", self._name(indices), cause, f"{fix}.", indices[0])
+        if isinstance(trainer, TorchTrainer) and self._deep:
+            cause = f"Its pixels are not 8-bit{_and_others(list(self._deep))}, and nothing says which are 0 and 1."
+            fix = "Set `image_range: [low, high]`; `fastmask init` proposes them. From your own code, return uint8."
+            yield Finding(ERROR, "deep-values", self._name(list(self._deep)), cause, fix, next(iter(self._deep)))
+            return
         beyond = [index for index, (low, high, has_nan) in self._deep.items() if has_nan or low < -255 or high > 255]
         # Values up to 1 are a fault of files. A user's own load_image gives them on purpose.
         if not beyond and all(high <= 1 for _, high, _ in self._deep.values()):

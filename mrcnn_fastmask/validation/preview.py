@@ -9,8 +9,9 @@ import numpy as np
 from ..core import Array, Bools, Finding, Floats, Inspection, Instances, Ints, plural, size_text
 from ..matterport.mini_masks import expanded, mini_mask
 from ..matterport.rpn import NEGATIVE_IOU
-from ..matterport.trainer import Trainer
+from ..pytorch.trainer import TorchTrainer
 from ..transforms.resize import Placement
+from .trainers import AnyTrainer
 
 FEW_PIXELS = 16
 RUINED_IOU = 0.5
@@ -26,7 +27,7 @@ class Preview(NamedTuple):
     mini_ious: Floats
 
 
-def preview(trainer: Trainer, instances: Instances, every_mini_mask: bool = False) -> Preview:
+def preview(trainer: AnyTrainer, instances: Instances, every_mini_mask: bool = False) -> Preview:
     """Unless all are asked for, a mini-mask that can lose little is taken to be exact."""
     placement, shape = trainer.resize.placement(instances.shape), trainer.mini_mask_shape
     patches, areas = list(placement.patches(instances)), instances.areas
@@ -42,7 +43,7 @@ def preview(trainer: Trainer, instances: Instances, every_mini_mask: bool = Fals
     return Preview(placement, boxes, areas, anchor_ious(trainer, boxes) * (areas > 0), mini_ious)
 
 
-def anchor_ious(trainer: Trainer, boxes: Floats) -> Floats:
+def anchor_ious(trainer: AnyTrainer, boxes: Floats) -> Floats:
     """Of `[N, 4]` resized boxes. A crop can put a box anywhere, so there it is judged in the middle."""
     if trainer.resize.mode == "crop":
         half = (boxes[:, 2:] - boxes[:, :2]).clip(max=trainer.resize.min_dim) / 2
@@ -50,11 +51,11 @@ def anchor_ious(trainer: Trainer, boxes: Floats) -> Floats:
     return trainer.anchors.best_ious(boxes.T)
 
 
-def findings(trainer: Trainer, inspected: Inspection, is_tile: bool) -> Iterator[Finding]:
+def findings(trainer: AnyTrainer, inspected: Inspection, is_tile: bool) -> Iterator[Finding]:
     """All that this module finds. In a tile, slivers and the lack of any object are to be expected."""
     instances, resize = inspected.instances, trainer.resize
     seen, is_object = preview(trainer, instances), instances.class_ids > 0
-    enlarge = "Raise IMAGE_MAX_DIM, or make the `tiles` smaller." if is_tile else "Raise IMAGE_MAX_DIM, or set `tiles`."
+    enlarge = f"Raise {trainer.SIZE}, or {'make the `tiles` smaller' if is_tile else 'set `tiles`'}."
     counts = is_object | (not is_tile)
     for index in ((seen.areas == 0) & counts).nonzero()[0].tolist():
         cause = (
@@ -72,8 +73,10 @@ def findings(trainer: Trainer, inspected: Inspection, is_tile: bool) -> Iterator
     for index, others in _worst((seen.areas > 0) & (seen.anchor_ious < NEGATIVE_IOU) & is_object, seen.anchor_ious):
         size = size_text((seen.boxes[index, 2:] - seen.boxes[index, :2]).astype(int).tolist())
         cause = f"becomes {size}, and its best anchor has an IoU of {seen.anchor_ious[index]:.2f}{others}."
-        fix = "Change RPN_ANCHOR_SCALES or RPN_ANCHOR_RATIOS: at that IoU, anchors count as background."
+        fix = f"Change {trainer.ANCHORS}: at that IoU, anchors count as background."
         yield inspected.warning("no-anchor-fits", cause, fix, index)
+    if isinstance(trainer, TorchTrainer):  # it takes any number of instances, none too, and any size
+        return
     left = int(np.count_nonzero(seen.areas))
     if left > trainer.max_instances and resize.mode != "crop":
         cause = f"It has {plural(left, 'instance')}, and MAX_GT_INSTANCES is {trainer.max_instances}."

@@ -21,12 +21,13 @@ from .sizes import Thresholds
 from .statistics import Statistics
 from .summary import Details, worst_first
 from .tiles import Places
+from .trainers import AnyTrainer
 
 
 class Rules(NamedTuple):
     """What a source is held against: the `trainer:` and `validate:` blocks of its config, and its other splits."""
 
-    trainer: Trainer | None = None
+    trainer: AnyTrainer | None = None
     thresholds: Thresholds = Thresholds()
     other_splits: Callable[[], Mapping[str, Source]] = dict
     unused_annotations: Callable[[], Sequence[Finding]] = list
@@ -41,7 +42,9 @@ class _Loaded(NamedTuple):
 def validate(source: Source, rules: Rules, backend: str, n_jobs: int, sizes_only: bool) -> Report:
     """Check every image. A pool first renders what the cache lacks."""
     trainer, threads, whole = rules.trainer, pool.process_count(n_jobs), source.whole()
-    findings = gate.setup_findings(source, *((trainer.num_classes, trainer.name) if trainer else (None,)))
+    findings = gate.setup_findings(
+        source, *((trainer.num_classes, trainer.name, trainer.CLASSES) if trainer else (None,))
+    )
     places = None if whole is None else Places(source, whole)
     images, others = source if places is None else places.images, {} if sizes_only else rules.other_splits()
     areas: list[Ints] = [np.zeros(0, np.int64)] * len(images)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Callable, Iterable, NamedTuple, Sequence
 
 from ..core import ERROR, SEVERITIES, Finding, Ints, Json, Source
-from ..matterport.trainer import Trainer
+from .trainers import AnyTrainer
 
 # Within a severity these come first, in this order: they teach the model something false, or waste the most.
 _WORST = """split-leak inverted-mask duplicate-instance outside-image distant-pieces too-many-instances
@@ -29,7 +29,7 @@ class Details(NamedTuple):
     """
 
     source: Source
-    trainer: Trainer
+    trainer: AnyTrainer
     advise: Callable[[], dict[str, Json]]
     with_instances: Sequence[int] = ()
 
