@@ -24,6 +24,7 @@ from .trainer import Fit
 Item = Tuple[torch.Tensor, Dict[str, Any]]
 Transforms = Callable[[torch.Tensor, Dict[str, Any]], Item]
 
+_ONE_LEVEL = np.float32(1 / 255)
 _HAS_TV_TENSORS = extras.installed("torchvision.tv_tensors")  # from 0.16 on
 if _HAS_TV_TENSORS:
     import torchvision.tv_tensors
@@ -134,12 +135,12 @@ def _planes(pixels: Array, size: tuple[int, int]) -> Floats:
     pixels = np.atleast_3d(pixels)
     planes: Floats = memory.allocate((pixels.shape[2], *size), np.float32, zeroed=False)
     if size == pixels.shape[:2]:
-        np.divide(pixels.transpose(2, 0, 1), np.float32(255), out=planes)
+        np.multiply(pixels.transpose(2, 0, 1), _ONE_LEVEL, out=planes)
         return planes
     cv2 = extras.require("cv2", "Resizing images for training")
     whole = memory.allocate(pixels.shape[:2], np.float32, zeroed=False)
     for channel, plane in enumerate(planes):
-        np.divide(pixels[:, :, channel], np.float32(255), out=whole)
+        np.multiply(pixels[:, :, channel], _ONE_LEVEL, out=whole)
         cv2.resize(whole, size[::-1], plane, interpolation=cv2.INTER_LINEAR)
     return np.minimum(planes, 1, out=planes)
 

@@ -15,7 +15,7 @@ from ..core import ConfigError
 from .rectangles import Rectangles, places_in_groups
 
 _BLOCK = 64  # rectangles of one mask that are taken together
-_BLOCKS_AT_ONCE = 4096  # about 150 MB of weights
+_BLOCKS_ON_A_CPU, _BLOCKS_ON_A_GPU = 48, 4096  # at once: weights that stay in the cache, or 120 MB of them
 _DENSE_ONLY = 'Train it with masks="dense".'
 
 
@@ -83,9 +83,10 @@ class MasksForRois:
         roi = torch.repeat_interleave(own[:, 5], output_size=pairs)
         block = torch.arange(pairs, device=rois.device) + (own[:, 4] + own[:, 5] - own[:, 5].cumsum(0))[roi]
         tables = torch.arange(2 * len(rois), device=rois.device).view(-1, 1, 2).repeat(1, 1, 2) * weights.shape[2]
-        for at in range(0, pairs, _BLOCKS_AT_ONCE):
-            some = slice(at, at + _BLOCKS_AT_ONCE)
-            rows = (self._blocks[block[some]] + tables[roi[some]]).permute(2, 0, 1).flatten()
+        step = _BLOCKS_ON_A_CPU if rois.device.type == "cpu" else _BLOCKS_ON_A_GPU
+        for at in range(0, pairs, step):
+            some = slice(at, at + step)
+            rows = (self._blocks.index_select(0, block[some]) + tables[roi[some]]).permute(2, 0, 1).flatten()
             found = weights.view(-1, side).index_select(0, rows).view(2, 2, -1, _BLOCK, side)
             down, across = found[1].sub_(found[0])
             result.index_add_(0, roi[some], down.transpose(1, 2) @ across)

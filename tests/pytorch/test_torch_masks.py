@@ -27,8 +27,7 @@ def first(dataset, **options):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_resize_and_targets_are_torchvisions(seed, monkeypatch):
-    monkeypatch.setattr(roi_targets, "_BLOCKS_AT_ONCE", 50)
+def test_resize_and_targets_are_torchvisions(seed):
     rng = np.random.RandomState(seed)
     shape, size = (tuple(rng.choice([1, 2, 28, *rng.randint(3, 300, 7)], 2).tolist()) for _ in range(2))
     masks = rng.rand(*shape, 4) < [0.5, 0.01, 1, 0.9]
