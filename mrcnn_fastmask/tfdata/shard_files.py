@@ -27,7 +27,22 @@ def find_shards(tf: ModuleType, where: Location, name: str | None) -> list[str]:
         )
     if not paths:
         raise ConfigError(f"{where}: No TFRecords are there. Give a folder, a glob or a list of files.")
+    for folder, export in {
+        (os.path.dirname(path), shard[1])
+        for path in paths
+        for shard in [_SHARD.fullmatch(os.path.basename(path))]
+        if shard
+    }:
+        _complete_manifest(folder or ".", export)
     return paths
+
+
+def _complete_manifest(folder: str, name: str) -> export_folder.Manifest | None:
+    """None for records that are not ours. Those of an interrupted export are refused, however they are named."""
+    manifest = export_folder.read_manifest(folder, name) if os.path.isdir(folder) else None
+    if manifest is not None and not manifest.is_complete:
+        raise bad_data("incomplete-export", folder, f"The export {name!r} was interrupted.", "Export it again.")
+    return manifest
 
 
 def _in_folder(tf: ModuleType, folder: str, name: str | None) -> list[str]:
@@ -43,9 +58,7 @@ def _in_folder(tf: ModuleType, folder: str, name: str | None) -> list[str]:
     if name not in groups and (name is not None or len(groups) > 1):  # reading val with train would be a leak
         raise ConfigError(f"{folder}: It holds the records of {first_few(sorted(groups))}. Choose one with name=.")
     name = name or next(iter(groups))
-    manifest = export_folder.read_manifest(folder, name) if os.path.isdir(folder) else None
-    if manifest is not None and not manifest.is_complete:
-        raise bad_data("incomplete-export", folder, f"The export {name!r} was interrupted.", "Export it again.")
+    manifest = _complete_manifest(folder, name)
     wanted = groups[name] if manifest is None else list(manifest.shards)
     for shard in filter(None, map(_SHARD.fullmatch, wanted[:1])):
         digits = len(shard[2])

@@ -17,6 +17,7 @@ import pytest
 from helpers import write
 from PIL import Image, ImageFilter
 from scipy.interpolate import interp1d
+from scipy.spatial import KDTree
 from skimage.transform import AffineTransform
 from training_helpers import Catalog, config
 
@@ -350,7 +351,15 @@ def test_code_that_keeps_to_its_own_entry_renders_only_an_edited_image():
 
 class GoesByTheId(Plain):
     def side_of(self, image_id):
-        return 2 + image_id % 30
+        return 2 if image_id < LAST - 5 else 3
+
+
+class PassesTheIdOn(Plain):
+    def side_of(self, image_id):
+        return self.row(at=image_id)
+
+    def row(self, at):
+        return [*[2] * (LAST - 5), *[3] * 6][at]
 
 
 class GoesByTheEntry(Plain):
@@ -358,14 +367,14 @@ class GoesByTheEntry(Plain):
         return 2 + self.image_info[image_id]["id"] % 30
 
 
-@pytest.mark.parametrize("kind", [GoesByTheId, GoesByTheEntry])
+@pytest.mark.parametrize("kind", [GoesByTheId, PassesTheIdOn, GoesByTheEntry])
 def test_image_that_has_moved_keeps_its_result_only_if_the_code_would(kind):
     keep(kind()).precache(1)
     original = kind()
     del original.image_info[-21]
     original.prepare()
     dataset = keep(original)
-    assert kind is GoesByTheId or dataset.precache(1) == (8, LAST - 8)
+    assert dataset.precache(1).rendered == (0 if kind is GoesByTheEntry else 20)
     assert [dataset.load_instances(i).boxes[0, 2] for i in range(LAST)] == list(map(original.side_of, range(LAST)))
 
 
@@ -393,6 +402,8 @@ OBJECTS = {
     "BytesIO": (lambda side: io.BytesIO(bytes([side])), lambda file: file.getvalue()[0]),
     "builtin": ({5: min, 7: max}.get, lambda choose: choose(5, 7)),
     "ufunc": ({5: np.minimum, 7: np.maximum}.get, lambda choose: choose(5, 7)),
+    "dict view": (lambda side: {0: side}.values(), max),
+    "KDTree": (lambda side: KDTree([[side, 0]] * 40), lambda tree: tree.data[0, 0]),
     "dataset": (_other_dataset, lambda dataset: dataset.image_info[0]["side"]),
 }
 
@@ -413,3 +424,51 @@ def test_pool_that_the_code_holds_is_no_setting():
         original = Pooled()
         with ThreadPoolExecutor(2) as original.pool:
             assert keep(original).precache(1) == expected
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+def test_mapped_array_counts_by_its_part_and_its_content(tmp_path, monkeypatch, is_large):
+    monkeypatch.setattr("mrcnn_fastmask.sources.usercode.digest._LARGE_MAP", 0 if is_large else 1 << 24)
+
+    def side(row):
+        return last_side(keep(Held(functools.partial(np.max, np.load(tmp_path / "a.npy", mmap_mode="r")[row]))))
+
+    np.save(tmp_path / "a.npy", [[5], [7]])
+    assert [side(0), side(1)] == [5, 7]
+    np.save(tmp_path / "a.npy", [[9], [7], [0]])
+    assert side(0) == 9
+
+
+def test_object_that_cannot_be_looked_into_is_never_taken_for_another(caplog):
+    images = [Image.new("L", (1, 1), side) for side in (5, 7)]
+    getters = [functools.partial(lambda pixels: pixels[0, 0], image.load()) for image in images]
+    assert [last_side(keep(Held(get))) for get in getters] == [5, 7]
+    assert "this run only: the content of 'PixelAccess'" in caplog.text
+
+
+@pytest.mark.parametrize("how", ["num_images", "image_from_source_map", "image_info"])
+def test_number_of_images_counts_if_the_code_asks(how):
+    class Asks(Plain):
+        def side_of(self, image_id):
+            return self.count() - 195 if self.image_info[image_id]["id"] == LAST else 2
+
+    Asks.count = {
+        "num_images": lambda self: self.num_images,
+        "image_from_source_map": lambda self: len(self.image_from_source_map),
+        "image_info": lambda self: len(self.image_info),
+    }[how]
+    longer = Asks()
+    longer.add_image("s", COUNT, None)
+    longer.prepare()
+    assert [last_side(keep(dataset)) for dataset in (Asks(), longer)] == [5, 6]
+
+
+def test_file_that_another_images_entry_names_counts(tmp_path):
+    class Previous(Plain):
+        def side_of(self, image_id):
+            return int(self.image_info[3]["notes"].read_text()) if image_id == LAST else 2
+
+    for side in (5, 17):
+        dataset = Previous()
+        dataset.image_info[3]["notes"] = write(tmp_path / "3.txt", str(side))
+        assert last_side(keep(dataset)) == side

@@ -79,8 +79,10 @@ def choose_attribute(guess: Guess, values: attributes.Values, of_shapes: Sequenc
     choices = list(filter(attributes.is_class_word, likely))
     choices = choices or [key for key in likely if all(map(_NAME.fullmatch, values[key]))]
     choices = [key for key in choices if len(values[key]) > 1] or choices[:1]
-    columns = {tuple(attributes.label_of(shape.get(key)) for shape in of_shapes): key for key in choices[::-1]}
-    choices = [key for key in choices if key in columns.values()]  # of two that always agree, the first
+    columns = {key: [attributes.label_of(shape.get(key)) for shape in of_shapes] for key in choices}
+    for key in sorted(choices, key=lambda key: (not all(map(str.isdecimal, values[key])), -choices.index(key))):
+        if any(_says_the_same(columns[key], columns[other]) for other in choices if other != key):
+            choices.remove(key)
     is_left_over = len(values) > 3 and len(choices) == 1 and not attributes.is_class_word(choices[0])
     if is_left_over and len(values[choices[0]]) > 1:
         choices.append(attributes.NONE)  # one of a table's many columns is no class only because the others are not
@@ -97,6 +99,14 @@ def choose_attribute(guess: Guess, values: attributes.Values, of_shapes: Sequenc
         )
     elif values:
         guess.keys["class_attribute"] = choices[0] if choices else attributes.NONE
+
+
+def _says_the_same(labels: Sequence[str], others: Sequence[str]) -> bool:
+    """Whether they always agree, or only number the others."""
+    is_numbering = all(map(str.isdecimal, labels)) and len(set(zip(labels, others))) == len(set(labels)) == len(
+        set(others)
+    )
+    return is_numbering or labels == others
 
 
 def number_classes(guess: Guess, numbers: Sequence[int], what: str) -> None:

@@ -27,6 +27,8 @@ def best_layout(tree: Tree, guesses: Sequence[Guess]) -> list[Guess]:
     panoptic = tuple(f"{g.keys.get('segments', g.where[:-5])}/" for g in guesses if g.format == "panoptic")
     by_kind = grouped((_kind(guess), guess) for guess in guesses if not guess.where.startswith(panoptic))
     covered = {kind: len({photo for guess in own for photo in guess.photos}) for kind, own in by_kind.items()}
+    if "label_image" in by_kind:  # the same files fit the photos, their copies and their overlays
+        covered["label_image"] = len({path for guess in by_kind["label_image"] for path in guess.annotations})
     most = max((count for kind, count in covered.items() if kind not in ("voc_xml", "boxes")), default=0)
     layouts = []
     for kind in sorted(
@@ -58,7 +60,11 @@ def _ask_about_other_formats(tree: Tree, layout: Sequence[Guess], guesses: Seque
         ]
         for twin in twins[:3] if chosen.format not in BY_CHANCE and "annotations" not in chosen.undecided else ():
             twin = _tried_copy(tree, twin)
-            totals = [(sum(chosen.outline[p]), sum(areas)) for p, areas in twin.outline.items() if p in chosen.outline]
+            totals = [
+                (sum(chosen.outline[p]), sum(areas))
+                for p, areas in twin.outline.items()
+                if areas and p in chosen.outline
+            ]
             apart = sum(abs(ours - theirs) > 0.2 * max(ours, theirs) + 200 for ours, theirs in totals)
             if not any(_flaws(twin)) and 3 * apart > len(totals):
                 question = (
@@ -132,8 +138,11 @@ def _without_unlikely(tree: Tree, guesses: Sequence[Guess]) -> list[Guess]:
             if other.likelihood == guess.likelihood and not files.is_copy(
                 tree.full(guess.photos[0]), tree.full(other.photos[0])
             ):
-                fails = [_tried_copy(tree, one).failure_rate > 0.5 for one in (guess, other)]
-                if fails[0] != fails[1]:  # as where the sizes fit only one
+                fails = [
+                    tree.is_two_toned(one.photos[0]) or _tried_copy(tree, one).failure_rate > 0.5
+                    for one in (guess, other)
+                ]
+                if fails[0] != fails[1]:  # as where the sizes fit only one, or one is thresholded
                     kept.remove(guess if fails[0] else other)
                     continue
                 choices = [*other.undecided.get("images", ("", [other.keys["images"]]))[1], guess.keys["images"]]

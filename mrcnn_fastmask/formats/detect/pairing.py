@@ -79,6 +79,9 @@ def namings(group: Pictures) -> Iterator[Naming]:
         cores = [stem[len(start) : len(stem) - len(end)] for stem in stems] if start or end else []
         if cores and all(cores) and not re.search(r"[*?\[{]", start + end):
             yield Naming(group, joined(group.folder, f"{start}{STEM}{end}{extension}"), cores, folders)
+    most = max(grouped((path[path.rfind(".") :], path) for path in group.paths).values(), key=len)
+    if len(extensions) > 1 and 4 * len(most) >= 3 * len(stems) and not (prefix or suffix):  # a figure lies among them
+        yield from itertools.islice(namings(group._replace(paths=most)), 1, None)
 
 
 def _affixes(stems: Sequence[str]) -> tuple[str, str]:

@@ -176,6 +176,14 @@ class Tree:
         lenient = hint == "mask" or words.hint(name_of(folder)) == "mask"
         return 2 * sum(self._is_flat(path, lenient) for path in spread(paths, 3)) <= len(spread(paths, 3)) - 1
 
+    def is_two_toned(self, path: str) -> bool:
+        """Whether a picture has no more than two values."""
+        with contextlib.suppress(DataError):
+            if np.prod(shape_of(Photo(self.full(path), False)), dtype=float) <= _VAST:
+                pixels = rasters.read_labels(self.full(path), may_be_lossy=True).pixels
+                return bool(((pixels == pixels.min()) | (pixels == pixels.max())).all())
+        return False
+
     def _is_flat(self, path: str, lenient: bool) -> bool:
         with contextlib.suppress(DataError):
             if np.prod(shape_of(Photo(self.full(path), False)), dtype=float) > _VAST and not lenient:

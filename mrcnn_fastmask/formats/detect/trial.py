@@ -7,7 +7,7 @@ import dataclasses
 import functools
 import os
 import re
-from typing import FrozenSet, Optional, Sequence
+from typing import Callable, FrozenSet, Optional, Sequence
 
 from ... import formats
 from ...core import DataError, FastMaskError, Finding, Instances, bad_data
@@ -62,12 +62,14 @@ def attempt(tree: Tree, guess: Guess) -> None:
         _find_classes(tree, guess, sample)
         for _ in _QUESTIONS:
             records = _register(tree, guess, sample)
-            errors = _errors(records, guess)
+            # A few photos may prove the frame of all, and need not be in the sample.
+            proofs = functools.lru_cache(None)(lambda: frames.proofs(_many(tree, guess, sample)))
+            errors = _errors(records, guess, proofs)
             codes = [error.findings[0].code for error in errors]
             key, question, values = next((_QUESTIONS[code] for code in codes if code in _QUESTIONS), ("format", "", ()))
             if key in guess.keys:
                 break
-            if key == "orientation" and set().union(*frames.proofs(records).values()) == {"stored"}:
+            if key == "orientation" and set().union(*proofs().values()) == {"stored"}:
                 guess.settle(key, "stored", "the shapes fit rotated photos only as those are stored.")
             else:
                 guess.ask(key, question, values)
@@ -129,9 +131,16 @@ def _register(tree: Tree, guess: Guess, sample: Sample) -> Sequence[Record]:
     return listing.records
 
 
-def _errors(records: Sequence[Record], guess: Guess) -> list[DataError]:
+def _many(tree: Tree, guess: Guess, sample: Sample) -> Sequence[Record]:
+    more = frozenset(
+        map(tree.full, spread(guess.annotations if guess.format == "labelme" else guess.photos, _MOST_PARSED))
+    )
+    return _register(tree, guess, sample if guess.excerpt or sample is None else sample | more)
+
+
+def _errors(records: Sequence[Record], guess: Guess, proofs: Callable[[], frames.Proofs]) -> list[DataError]:
     """Also sets the share of images that fail."""
-    errors, pixels, proofs = [], 0, functools.lru_cache(None)(lambda: frames.proofs(records))
+    errors, pixels = [], 0
     rendered: list[Instances] = []
     notes: list[Finding] = []
     guess.outline = {}

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import os
 import random
-import struct
 import time
 from typing import Callable, Iterable, NamedTuple, Union
 
@@ -18,7 +16,9 @@ from ...formats.record import Record
 from ...io import files
 from ...runtime import locks
 from ..base import MatterportDataset, name_of
+from . import places
 from .digest import Description
+from .entries import stamps_of_named_files
 from .watcher import watcher_of
 
 PathLike = Union[str, "os.PathLike[str]"]
@@ -28,8 +28,6 @@ _IMAGES_TRIED = 64  # in the search for one that has an entry
 _CHECKS = 5  # before code whose every run changes its settings is left uncached
 # Code that draws random numbers is run again for each image, and more often at first: a rare flip passes one test.
 _EXTRA_TRIALS, _EXTRA_TRIALS_PER_IMAGE = 200, 50
-_MOVES_TRIED = 8  # images that are rendered again because their place in the list has changed
-_PLACE = struct.Struct("<Q")  # after each stored result: the id that the code was called with
 
 _first_seen: dict[str, files.Signature] = {}  # for the process, as a function's lru_cache is
 
@@ -93,7 +91,7 @@ class CodeCache:
         self._prefix: bytes | None = None
         self._checked: tuple[int, int] | None = None  # the `_moment` for which the prefix holds
         self._repeats: tuple[object, dict[int, int]] = (None, {})  # and the moment that they are of
-        self._moves_to_try: float = _MOVES_TRIED
+        self._goes_by_id = True
         self._checked_image: int | None = None
         self._first_settings: bytes | None = None
         self._made_at, self._trials_left = time.time_ns(), _EXTRA_TRIALS
@@ -101,32 +99,30 @@ class CodeCache:
         self._is_computing = self._has_given_up = False
 
     def key(self, index: int) -> bytes | None:
-        """One for what is made of an image's result as things stand, or None if nothing can be cached."""
+        """That of an image's result as things stand, or None if nothing can be cached."""
         index = range(len(self._code.dataset.image_info))[index]
         prefix = self.prefix(index)
-        return None if prefix is None else key_of(prefix + self._image_part(index) + _PLACE.pack(index))
+        return None if prefix is None else key_of(prefix + self._image_part(index))
 
     def fetch(self, index: int, must_store: bool = False) -> Fetched:
         """From the store; a miss runs the code. With `must_store`, a store that takes nothing raises."""
         index = range(len(self._code.dataset.image_info))[index]
         prefix = self.prefix(index)
         key = b"" if prefix is None else key_of(prefix + self._image_part(index))
-        known, place = self._get(key) if key else (None, index)
-        if known is not None and (place == index or self._moves_to_try <= 0):
-            return Fetched(key, known, is_new=False)
+        payload = self.store.get(key) if key else None
+        if payload is not None:
+            return Fetched(key, payload, is_new=False)
         with locks.of(self._code.dataset):
             if prefix is None:
                 return Fetched(key, self._compute(index), is_new=True)
             before = self._watcher.random_state()
             part, payload = self._run(index)
             is_random = self._watcher.random_state() != before and self._is_random(index, payload)
-            if known is not None:  # code that goes by the id itself, as a seed say, has no use for what has moved
-                self._moves_to_try = self._moves_to_try - 1 if known == payload else math.inf
             key = key_of(prefix + part)
             if (self._checked, self._prefix) == (self._moment(), prefix):  # else a setting changed meanwhile
                 if is_random:
                     raise self._refusal(index)
-                (self.store.put if must_store else self.store.offer)(key, payload + _PLACE.pack(index))
+                (self.store.put if must_store else self.store.offer)(key, payload)
         return Fetched(key, payload, is_new=True)
 
     def look_thoroughly(self) -> None:
@@ -161,7 +157,7 @@ class CodeCache:
             )
         if self._checked_image is not None:
             part, fresh = self._run(self._checked_image)
-            if self._get(key_of((self._prefix or b"") + part))[0] not in (None, fresh):
+            if self.store.get(key_of((self._prefix or b"") + part)) not in (None, fresh):
                 raise ConfigError(f"{self._code} gives another result in a worker; keep its settings in attributes.")
             self._checked_image = None
 
@@ -173,6 +169,9 @@ class CodeCache:
         moment = self._moment()
         if self._repeats[0] != moment:
             self._repeats = (moment, self._watcher.entries.repeats())
+            self._goes_by_id = places.goes_by_id(self._code.dataset)
+            if places.names_all_images(self._code.dataset):
+                self._watcher.expect_reads_of_other_entries()
         index = self._any_stored(wanted)
         part, fresh = self._run(index)
         if self._watcher.may_learn_more():
@@ -197,10 +196,18 @@ class CodeCache:
             generation = key_of(generation + fresh)  # not random: forked workers must agree on it
             self.store.offer(key_of(settings), generation)
         if known != fresh:
-            self.store.offer(key_of(settings + generation + part), fresh + _PLACE.pack(index))
+            self.store.offer(key_of(settings + generation + part), fresh)
             self.stored_by_check.add(index)
+        if self._first_settings is None:
+            self._warn_of_the_unseen(index)
         self._first_settings, self._checked_image = self._first_settings or settings, index
         return settings + generation
+
+    def _warn_of_the_unseen(self, index: int) -> None:
+        unseen = self._watcher.unseen() + Description(self._code.dataset.image_info[index], self._code.dataset).unseen
+        if unseen:
+            message = "The results of %s are cached for this run only: the content of %s cannot be seen. To keep them, "
+            log.warning(message + "let that code make the object.", str(self._code), first_few(sorted(set(unseen)), 3))
 
     def _share_reads_of_other_entries(self) -> None:
         """With later runs, which would else look under the wrong keys until they reach the image that shows it."""
@@ -212,19 +219,14 @@ class CodeCache:
 
     def _settings(self) -> tuple[bytes, bytes]:
         """The digest of the dataset's code and settings, and a token that changes when entries are discarded."""
-        settings = b"code 3" + self._code.method.encode() + self._version + self._watcher.digest()
+        settings = b"code 4" + self._code.method.encode() + self._version + self._watcher.digest()
         settings += self._watcher.all_entries
         if self._watcher.remembers and self._first_settings not in (None, settings):
             settings += self._run_token  # what the code made of the old settings may live on in it
         return settings, self.store.get(key_of(settings)) or b""
 
     def _stored(self, index: int) -> bytes | None:
-        return self._get(key_of(b"".join([*self._settings(), self._image_part(index)])))[0]
-
-    def _get(self, key: bytes) -> tuple[bytes | None, int]:
-        """A result, and the id that it was made for."""
-        stored = self.store.get(key)
-        return (None, -1) if stored is None else (stored[: -_PLACE.size], _PLACE.unpack(stored[-_PLACE.size :])[0])
+        return self.store.get(key_of(b"".join([*self._settings(), self._image_part(index)])))
 
     def _any_stored(self, default: int) -> int:
         """An image that has an entry, another one in each run."""
@@ -278,7 +280,10 @@ class CodeCache:
 
     def _image_part(self, index: int) -> bytes:
         info, inputs = dict(self._code.dataset.image_info[index]), self._files_of(index)
-        parts: list[object] = [self._repeats[1].get(index, 0), self._watcher.entries.digest(index)]
+        parts: list[object] = [
+            f"at {index}" if self._goes_by_id else self._repeats[1].get(index, 0),
+            self._watcher.entries.digest(index),
+        ]
         parts += [value.identity() for value in info.values() if isinstance(value, Record)]
         parts += [(name, files.digest(path)) for name, path in inputs]
         # Code that keeps what it has read may go on using a file's old content. What it makes of a file that was
@@ -286,13 +291,7 @@ class CodeCache:
         if [path for _, path in inputs if self._is_newer_than_memory(path)] and self._watcher.remembers:
             parts.append(self._run_token)
         # The code may well read the photo, and any other file that the entry names, without a word.
-        named = {
-            key: os.path.abspath(path) for key, path in info.items() if isinstance(path, (str, os.PathLike)) and path
-        }
-        for key in sorted(named, key=str):
-            if key == "path" or ("." in os.path.basename(named[key]) and os.path.isfile(named[key])):
-                paths = set(files.files_under(named[key])).difference(path for _, path in inputs)
-                parts += [files.signature(path)[::2] for path in sorted(paths)]  # its time and its size
+        parts += stamps_of_named_files(info, {path for _, path in inputs})
         return ascii(parts).encode()
 
     def _is_newer_than_memory(self, path: str) -> bool:

@@ -26,12 +26,25 @@ from xml.etree import ElementTree
 import numpy as np
 
 from ...formats.record import Record
+from ...io import files
 
 _SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes, range, slice, type(...)})
 # Not every Mapping: an HDF5 or .npz file is one too, and would be read whole.
 _MAPPINGS = (dict, collections.UserDict, collections.ChainMap, types.MappingProxyType)
 _PLAIN_HOLDERS = (types.SimpleNamespace, argparse.Namespace)
 _SELF_DESCRIBING = (numbers.Number, datetime.date, datetime.timedelta, bytearray, array.array)
+_LISTS: tuple[type, ...] = (
+    list,
+    collections.deque,
+    collections.UserList,
+    type({}.keys()),
+    type({}.values()),
+    type({}.items()),
+)
+_LARGE_MAP = 1 << 24  # bytes, above which a mapped array counts by its file and its place there
+_THIS_RUN = os.urandom(8)
+# Their handles do work or read files, which are declared.
+_TOOLS = "distributed h5py joblib lmdb netCDF4 numpy openslide osgeo rasterio tables tifffile tqdm".split()
 _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
 PACKAGE = __name__.partition(".")[0]
 # Pickling one of their models saves it, with the time of day, through a session that the training is using.
@@ -65,6 +78,8 @@ class Description:
         remembers: Whether it holds a function that caches its results, or an object that cannot be looked into.
         generators: The random generators inside.
         attributes: The names of the attributes of the objects inside.
+        unseen: The kinds of the objects inside that may hold settings, and show neither those nor a file. Each counts
+            as itself, so the digest is of no use to another run.
         code: The functions, classes and modules met inside. What those name is not in the digest.
     """
 
@@ -72,6 +87,7 @@ class Description:
         self.cost = 0
         self.is_mutable = self.remembers = False
         self.generators: list[object] = []
+        self.unseen: list[str] = []
         self.attributes: set[str] = set()
         self.code: list[object] = []
         self._hasher, self._is_in_state = hashlib.sha256(), False
@@ -169,9 +185,16 @@ class Description:
             elif not self._add_state(value):
                 if self._is_in_state:
                     raise _HoldsAHandle
-                # A handle: all that can be told is its kind, and perhaps the file behind it.
-                names = (getattr(kind, name, None) and _text_attribute(value, name) for name in ("name", "filename"))
-                self._add_all("handle", (kind.__name__, *names))
+                self._add_handle(value)
+
+    def _add_handle(self, value: object) -> None:
+        """All that can be told is its kind, and perhaps the file behind it."""
+        kind = type(value)
+        names = [getattr(kind, name, None) and _text_attribute(value, name) for name in ("name", "filename")]
+        self._add_all("handle", (kind.__name__, *names))
+        if not (_holds_no_setting(value) or any(name and os.path.isfile(name) for name in names)):
+            self.unseen.append(kind.__name__)
+            self._add_all("itself", (_THIS_RUN, id(value)))
 
     def _add_state(self, value: object) -> bool:
         """What pickle would save of a library's object. One with a handle inside is a handle, and ever changing."""
@@ -215,10 +238,15 @@ class Description:
                     self._write("json", marshal.dumps(item, 2))
                 except ValueError:
                     self._add(item)
-        elif isinstance(value, (list, collections.deque, collections.UserList)):
+        elif issubclass(kind, _LISTS):
             self._add_all("list", value)
-        elif isinstance(value, np.memmap):
-            self._add_all("mapped", (value.filename, value.offset, value.shape))
+        elif isinstance(value, np.memmap) and value.filename and value.nbytes > _LARGE_MAP:
+            start = value.ctypes.data - np.frombuffer(value._mmap, np.uint8).ctypes.data  # type: ignore[attr-defined]
+            stamp = os.path.exists(value.filename) and files.signature(os.fspath(value.filename))[::2]
+            self._add_all(
+                "mapped", (value.filename, stamp, value.offset, start, value.dtype, value.shape, value.strides)
+            )
+            self.cost += _LARGE_MAP  # so that its file is not asked at every look
         elif isinstance(value, np.ndarray):
             self._add_all("array", (value.dtype, value.shape))
             self._add(list(value.flat) if value.dtype.hasobject else hashlib.sha256(value.tobytes()).digest())
@@ -244,6 +272,8 @@ def _state_of(value: Any) -> list[object] | None:
         return [kind, value.getvalue()]
     if package == PACKAGE and hasattr(value, "_fastmask"):  # a dataset, without its caches
         return [kind, {key: item for key, item in vars(value).items() if key != "_fastmask"}]
+    if kind.__name__.endswith("KDTree") and package == "scipy":  # its pickle has addresses
+        return [kind, value.data, getattr(value, "boxsize", None)]
     if isinstance(value, Record):
         return [kind, value.image, value.annotation, ascii(value.source)]
     if package == PACKAGE and kind.__module__.split(".")[1] not in ("core", "formats", "transforms"):  # a cache
@@ -260,6 +290,16 @@ def _state_of(value: Any) -> list[object] | None:
         return [list(part) if isinstance(part, Iterator) else part for part in reduced]
     except Exception:  # each library refuses in its own way
         return None
+
+
+def _holds_no_setting(value: object) -> bool:
+    """As a lock, a pool or a connection. A type that names no module, as some of Pillow's, may be anything."""
+    package = type(value).__module__.partition(".")[0]
+    if package == "builtins":
+        return isinstance(value, Iterator)
+    path = str(getattr(sys.modules.get(package), "__file__", ""))
+    is_pythons = package in sys.builtin_module_names or (is_installed(path) and "-packages" not in path)
+    return is_pythons or package in _TOOLS or type(value).__name__ == "VideoCapture"
 
 
 def is_blank(value: object) -> bool:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import collections
-from typing import NamedTuple
+import os
+from typing import Collection, Mapping, NamedTuple
 
+from ...io import files
 from ..base import MatterportDataset
 from .digest import Description
 
@@ -42,8 +44,9 @@ class Entries:
         return True
 
     def digest_of_all(self) -> bytes:
-        """Of every entry, in their order."""
-        return Description([self.digest(index) for index in range(len(self._dataset.image_info))]).digest
+        """Of every entry and the files that it names, in their order."""
+        every = enumerate(self._dataset.image_info)
+        return Description([(self.digest(index), stamps_of_named_files(dict(info))) for index, info in every]).digest
 
     def repeats(self) -> dict[int, int]:
         """For each entry that equals earlier ones, how many, since their masks may differ."""
@@ -58,3 +61,14 @@ class Entries:
 
     def _without(self, info: dict[str, object], left_out: dict[str, object]) -> bytes:
         return Description({key: info[key] for key in info if key not in left_out}, self._dataset).digest
+
+
+def stamps_of_named_files(info: Mapping[str, object], left_out: Collection[str] = ()) -> list[object]:
+    """The time and the size of an entry's photo, and of each other file that it names."""
+    named = {key: os.path.abspath(path) for key, path in info.items() if isinstance(path, (str, os.PathLike)) and path}
+    stamps: list[object] = []
+    for key in sorted(named, key=str):
+        if key == "path" or ("." in os.path.basename(named[key]) and os.path.isfile(named[key])):
+            paths = set(files.files_under(named[key])).difference(left_out)
+            stamps += [files.signature(path)[::2] for path in sorted(paths)]
+    return stamps

@@ -43,6 +43,7 @@ class _StandIn:
         self._thread = threading.get_ident()
 
     def __len__(self) -> int:
+        self._reads.of_others |= not _is_our_call()
         return len(self._entries)
 
     def __getitem__(self, at: Any) -> Any:

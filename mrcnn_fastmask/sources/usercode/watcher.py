@@ -18,6 +18,7 @@ from ...runtime import generators, locks
 from ..base import MatterportDataset
 from .digest import Description, is_blank
 from .entries import Entries
+from .places import OF_ALL_IMAGES
 from .reach import ABSENT, Namespace, Slot, is_users, length_of, reachable
 from .reads import Reads
 from .writes import written_by
@@ -95,6 +96,12 @@ class Watcher:
         self._reads.of_others = True
         self._follow_entries(thorough=False)
 
+    def unseen(self) -> list[str]:
+        """The kinds of the settings whose digests hold for this run only."""
+        return [
+            kind for name in self._digests.keys() & self._slots.keys() for kind in self._slots[name].description.unseen
+        ]
+
     def random_state(self) -> object:
         """A value that changes when the code draws from a global generator, or from one that it holds."""
         held = [generator for slot in self._slots.values() for generator in slot.description.generators]
@@ -159,10 +166,10 @@ class Watcher:
             return
         old, now = self._list, self._dataset.image_info
         is_same = old is not None and old.value is now and old.length == length_of(now)
-        if old is not None and is_same and (not (thorough or old.is_cheap) or old.description.surely_fits(now)):
+        if old is not None and is_same and not thorough and (not old.is_cheap or old.description.surely_fits(now)):
             return
         self._list = Slot({}, "image_info", now, length_of(now), Description(now, self._dataset))
-        if old is None or old.description.digest != self._list.description.digest:
+        if old is None or thorough or old.description.digest != self._list.description.digest:
             before, self.all_entries = self.all_entries, self.entries.digest_of_all()
             self._note({"image_info"} if before != self.all_entries else set())
 
@@ -171,6 +178,7 @@ class Watcher:
         for frame in ran.values():
             if frame.f_code.co_name != "<module>" and is_users(frame.f_globals.get("__name__"), self._dataset):
                 self._written |= written_by(frame.f_code)
+                self._reads.of_others |= not OF_ALL_IMAGES.isdisjoint(frame.f_code.co_names)
         self._follow_own(self._own)
         if not ran and self._seems_unchanged():
             return

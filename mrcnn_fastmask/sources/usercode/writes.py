@@ -31,20 +31,27 @@ def written_by(code: CodeType) -> frozenset[str]:
         if step.opname in ("STORE_ATTR", "STORE_GLOBAL")
         or (step.opname == "STORE_DEREF" and step.argval in code.co_freevars)
     }
-    with contextlib.suppress(SyntaxError, tokenize.TokenError):
-        # Not inspect.getsource, which wakes every lazy module in the process.
-        source = "".join(inspect.getblock(linecache.getlines(code.co_filename)[code.co_firstlineno - 1 :]))
-        tree = ast.parse(f"if True:\n{source}" if source[:1].isspace() else source)
+    tree = tree_of(code)
+    if tree is not None:
         names |= changed_in_place(tree, (*code.co_varnames, *code.co_cellvars))
         names |= {f"{name}+=" for name in _tallies(tree)}
     return frozenset(names)
+
+
+def tree_of(code: CodeType) -> ast.AST | None:
+    """None if its source is not to be had."""
+    with contextlib.suppress(SyntaxError, tokenize.TokenError):
+        # Not inspect.getsource, which wakes every lazy module in the process.
+        source = "".join(inspect.getblock(linecache.getlines(code.co_filename)[code.co_firstlineno - 1 :]))
+        return ast.parse(f"if True:\n{source}" if source[:1].isspace() else source) if source else None
+    return None
 
 
 def _tallies(tree: ast.AST) -> Iterator[str]:
     uses = collections.Counter(getattr(node, "attr", getattr(node, "id", "")) for node in ast.walk(tree))
     for node in ast.walk(tree):
         if isinstance(node, ast.AugAssign) and (
-            not isinstance(node.target, ast.Subscript) or text_of(_index(node.target))
+            not isinstance(node.target, ast.Subscript) or text_of(index_of(node.target))
         ):
             yield path_of(node.target)[-1]
         elif isinstance(node, ast.Attribute) and node.attr == "append" and not isinstance(node.value, ast.Subscript):
@@ -86,11 +93,12 @@ def path_of(node: ast.AST) -> list[str]:
     if isinstance(node, ast.Attribute):
         return [*path_of(node.value), node.attr]
     if isinstance(node, ast.Subscript):
-        return [*path_of(node.value), *filter(None, [text_of(_index(node))])]
+        return [*path_of(node.value), *filter(None, [text_of(index_of(node))])]
     return path_of(node.func) if isinstance(node, ast.Call) else [getattr(node, "id", "")]
 
 
-def _index(node: ast.Subscript) -> ast.AST:
+def index_of(node: ast.Subscript) -> ast.AST:
+    """What stands between the brackets."""
     return (
         cast(ast.AST, vars(node.slice)["value"]) if type(node.slice).__name__ == "Index" else node.slice
     )  # before 3.9

@@ -23,6 +23,7 @@ from format_helpers import (
     via,
 )
 from helpers import photo, write
+from PIL import Image
 
 import mrcnn_fastmask as fm
 from mrcnn_fastmask.cli import main
@@ -589,3 +590,45 @@ def test_other_work_in_another_format_is_asked_about(data, is_same):
     annotate(data, "via", boxes=[(2, 3, 30, 30), (40, 40, 80, 70) if is_same else (40, 4, 45, 9)], shape=(80, 90))
     config = init(data, 0 if is_same else 1)
     assert ("init --format via" in " ".join(config.read_text().replace("#", "").split())) != is_same
+
+
+def test_outlines_come_before_a_class_export_that_fits_several_folders(data):
+    for n, folder in enumerate(("images", "voc/JPEGImages", "voc/Views")):
+        write(data / folder / "a.png", photo(SHAPE, n))
+    annotate(data, "labelme")
+    write(data / "voc/SegmentationClassPNG/a.png", labels(*BOXES))
+    assert yaml.safe_load(init(data).read_text())["format"] == "labelme"
+
+
+def test_thresholded_copies_are_not_the_photos(data):
+    for n in range(2):
+        write(data / f"img/t{n}.png", photo(SHAPE, n))
+        write(data / f"imageJ/t{n}.png", labels(BOXES[0], values=[255]))
+        write(data / f"gt/seg{n}.png", labels((1, 1, 5, 5), (9, 9, 14, 14), (20, 1, 26, 7)))
+    assert list(found(init(data), data)) == ["img/t0.png", "img/t1.png"]
+
+
+def test_figure_among_photos_does_not_hide_what_their_names_share(data):
+    for n in range(4):
+        write(data / f"images/slide x{n}.jpg", photo(SHAPE, n))
+        write(data / f"masks/cells{n}.png", labels((0, 0, 2 + n, 2)))
+    write(data / "images/figure.png", photo(SHAPE, 9))
+    assert found(init(data), data) == {f"images/slide x{n}.jpg": [4 + 2 * n] for n in range(4)}
+
+
+def test_attribute_that_only_numbers_the_class_is_no_choice(data):
+    write(data / "a.png", photo(SHAPE))
+    box = {"name": "rect", "x": 1, "y": 1, "width": 5, "height": 5}
+    dump(data / "via.json", via((box, {"class_id": n, "label": name}) for n, name in [(1, "cat"), (2, "dog")] * 2))
+    assert fm.load_dataset(init(data)).class_names == ["BG", "cat", "dog"]
+
+
+def test_frame_may_be_proved_by_a_photo_outside_the_sample(data):
+    for n in range(90):
+        exif = Image.Exif()
+        exif[0x0112] = 6 if n == 77 else 3
+        (data / "img").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(photo(SHAPE[::-1] if n == 77 else SHAPE)).save(data / f"img/{n:02}.jpg", exif=exif)
+        shape = {"classTitle": "cat", "geometryType": "polygon", "points": {"exterior": [[1, 1], [9, 1], [9, 9]]}}
+        dump(data / f"ann/{n:02}.jpg.json", {"size": {"height": SHAPE[0], "width": SHAPE[1]}, "objects": [shape]})
+    assert len(found(init(data), data)) == 90
