@@ -232,6 +232,15 @@ def test_missing_shard_is_refused(tf, tmp_path):
             manifest.unlink()
 
 
+def test_interrupted_export_is_refused_however_it_is_named(tf, tmp_path):
+    shards = tfdata.write_tfrecords(scenes(4), tmp_path, shards=3).shards
+    [manifest] = tmp_path.glob("*.json")
+    manifest.write_text(manifest.read_text().replace('"complete": true', '"complete": false'))
+    for where in (tmp_path, tmp_path / "*.tfrecord", shards[:2]):
+        with pytest.raises(fm.DataError, match="interrupted"):
+            tfdata.read_tfrecords(where)
+
+
 @pytest.mark.parametrize("cache", [False, True])
 def test_order_differs_in_each_pass(tf, tmp_path, cache):
     tfdata.write_tfrecords(scenes(12), tmp_path, shards=3)
