@@ -17,18 +17,25 @@ _HOMES = {
     "Finding": "core.errors",
     "Instances": "core.instances",
     "Report": "validation.report",
+    "Saved": "saving.run",
+    "Scores": "evaluation.scores",
     "Warp": "transforms.warp",
     "accelerate": "dataset.acceleration",
+    "ap_callback": "dataset.predictions",
     "cached": "dataset.cached",
     "compare": "validation.comparison",
     "count_pixels": "counting.pixels",
+    "evaluate": "evaluation.run",
     "folds": "dataset.views",
     "load_dataset": "dataset.config",
     "normalize": "transforms.normalization",
     "one_hot": "core.label_maps",
+    "predict": "dataset.predictions",
+    "save": "saving.run",
     "stitch": "dataset.views",
     "subset": "dataset.views",
     "tiled": "dataset.views",
+    "unlabelled": "dataset.predictions",
 }
 __all__ = list(_HOMES)
 
@@ -44,11 +51,18 @@ if TYPE_CHECKING:
     from .dataset.cached import cached as cached
     from .dataset.config import load_dataset as load_dataset
     from .dataset.facade import FastMaskDataset as FastMaskDataset
+    from .dataset.predictions import ap_callback as ap_callback
+    from .dataset.predictions import predict as predict
+    from .dataset.predictions import unlabelled as unlabelled
     from .dataset.views import folds as folds
     from .dataset.views import stitch as stitch
     from .dataset.views import subset as subset
     from .dataset.views import tiled as tiled
+    from .evaluation.run import evaluate as evaluate
+    from .evaluation.scores import Scores as Scores
     from .matterport.batches import Batches as Batches
+    from .saving.run import Saved as Saved
+    from .saving.run import save as save
     from .transforms.normalization import normalize as normalize
     from .transforms.warp import Warp as Warp
     from .validation.comparison import compare as compare

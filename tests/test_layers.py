@@ -5,8 +5,8 @@ from pathlib import Path
 
 import mrcnn_fastmask
 
-ROOMS = """cli dataset validation tfdata pages pytorch matterport sources counting transforms formats cache io runtime
-core""".split()
+ROOMS = """cli dataset validation evaluation saving tfdata pages pytorch matterport sources counting transforms
+formats cache io runtime core""".split()
 TOP = Path(mrcnn_fastmask.__file__).parent
 MODULES = {path.relative_to(TOP).with_suffix("").parts: path for path in TOP.glob("*/**/*.py")}
 

@@ -21,6 +21,7 @@ def encode(rendering: Rendering, level: int = 6) -> bytes:
     instances = rendering.instances
     table = np.column_stack([instances.boxes, instances.class_ids, instances.areas]).astype("<i4")
     fields = [instances.labels, [note[:5] for note in rendering.notes], rendering.values, rendering.zero_label]
+    fields += [] if instances.scores is None else [instances.scores.tolist()]
     text = json.dumps(fields, separators=(",", ":")).encode()
     # Each row starts on a byte, so that deflate finds it in the row above.
     bits = (np.packbits(crop, axis=1).tobytes() for crop in instances.crops)
@@ -35,7 +36,7 @@ def decode(payload: bytes) -> Rendering:
     height, width, count, text_size = _SIZES.unpack_from(data)
     table = np.frombuffer(data, "<i4", count * _COLUMNS, _SIZES.size).reshape(count, _COLUMNS)
     text_at = _SIZES.size + table.nbytes
-    labels, notes, values, zero_label = json.loads(data[text_at : text_at + text_size].decode())
+    labels, notes, values, zero_label, *rest = json.loads(data[text_at : text_at + text_size].decode())
     pixels = np.unpackbits(np.frombuffer(data, np.uint8)[text_at + text_size :]).view(bool)
     pixels.setflags(write=False)
     crops = []
@@ -48,6 +49,6 @@ def decode(payload: bytes) -> Rendering:
         crops.append(pixels[start:end].reshape(y2 - y1, padded_width)[:, : x2 - x1])
     if end != pixels.size or len(labels) != count:
         raise ValueError("the parts disagree in length")
-    areas = table[:, 5].astype(np.int64)
-    instances = Instances((height, width), table[:, :4], tuple(crops), areas, table[:, 4], tuple(labels))
+    areas, scores = table[:, 5].astype(np.int64), np.array(rest[0], np.float32) if rest else None
+    instances = Instances((height, width), table[:, :4], tuple(crops), areas, table[:, 4], tuple(labels), scores)
     return Rendering(instances, [Finding(*note) for note in notes], values, zero_label)

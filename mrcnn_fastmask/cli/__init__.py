@@ -57,6 +57,26 @@ def _parser() -> argparse.ArgumentParser:
     export.add_argument("folder", metavar="FOLDER")
     export.add_argument("--shards", type=int, metavar="N", help="default: one for every 128 MB")
 
+    convert = command("convert", "write a data set in another format, with a config that reads it")
+    convert.add_argument("config", metavar="CONFIG", help="the data set's YAML file")
+    convert.add_argument("folder", metavar="FOLDER", help="it gets a subfolder for each split, if there are several")
+    convert.add_argument(
+        "--to", required=True, metavar="FORMAT", help="coco, labelme, via, yolo, label_image, mask_files or csv"
+    )
+    convert.add_argument("--no-images", action="store_true", help="leave the photos where they are")
+    convert.add_argument("--split", help="default: all")
+    convert.add_argument("--jobs", type=int, default=-1, metavar="N", help="cores to use; default: all")
+
+    evaluate = command("evaluate", "hold predictions against the labels, and print COCO's AP")
+    evaluate.add_argument("config", metavar="CONFIG", help="the YAML file of the labels")
+    evaluate.add_argument("predictions", metavar="PREDICTIONS", help="their YAML file, or a COCO results file")
+    evaluate.add_argument("--split", help="default: the only one, or val")
+    evaluate.add_argument(
+        "--max-detections", type=int, metavar="N", help="for a class in an image; pycocotools takes 100"
+    )
+    evaluate.add_argument("--json", action="store_true", help="print every figure as JSON")
+    evaluate.add_argument("--html", metavar="FILE", help="also write one self-contained page, with pictures")
+
     init = command("init", "print a config for the data in a folder", has_cache=False)
     init.add_argument("folder", metavar="FOLDER")
     init.add_argument("-o", "--output", metavar="FILE", help="write it to a new file, with a relative root")

@@ -10,7 +10,7 @@ import shlex
 import sys
 from typing import Iterator
 
-from ..core import ConfigError, DataError, plural
+from ..core import ConfigError, DataError, first_few, plural
 from ..dataset.config import DataConfig
 from ..dataset.facade import FastMaskDataset
 from ..io import files
@@ -46,8 +46,7 @@ def precache(args: argparse.Namespace) -> int:
 
 
 def validate(args: argparse.Namespace) -> int:
-    if args.html and not args.html.lower().endswith((".html", ".htm")):  # it must never replace a config
-        raise ConfigError(f"--html {args.html}: Give a file name that ends in .html.")
+    _check_page_name(args.html)
     trainer = _trainer(args)
     reports = {split: _report(dataset, trainer, args) for split, dataset in _splits(args)}
     ok = all(report.ok for report in reports.values())
@@ -58,10 +57,56 @@ def validate(args: argparse.Namespace) -> int:
     else:
         print("\n\n".join(f"[{split}] {report}" for split, report in reports.items()))
     if args.html:
-        with files.saving(args.html) as file:
-            file.write(page.render(reports, os.path.basename(args.config)).encode())
-        print(f"Wrote {args.html}", file=sys.stderr)
+        _write_page(args.html, page.render(reports, os.path.basename(args.config)))
     return 0 if ok else 1
+
+
+def evaluate(args: argparse.Namespace) -> int:
+    from ..evaluation.results import Results
+    from ..evaluation.run import evaluate_sources
+
+    _check_page_name(args.html)
+    config = DataConfig(args.config)
+    split = args.split or _split_to_evaluate(config, "val")
+    truth = config.load(split, args.cache_dir)
+    if args.predictions.lower().endswith((".yaml", ".yml")):
+        other = DataConfig(args.predictions)
+        found = as_source(other.load(_split_to_evaluate(other, split), args.cache_dir))
+    else:
+        found = Results(args.predictions, truth)
+    scores = evaluate_sources(as_source(truth), found, args.max_detections)
+    if args.html:
+        _write_page(args.html, scores.to_html(os.path.basename(args.predictions)))
+    print(json.dumps(scores.to_dict(), indent=2) if args.json else scores)
+    return 0
+
+
+def _split_to_evaluate(config: DataConfig, wanted: str) -> str:
+    if wanted not in config.splits and len(config.splits) > 1:
+        raise ConfigError(f"{config.path}: It has the splits {first_few(config.splits)}. Choose one with --split.")
+    return wanted if wanted in config.splits else config.splits[0]
+
+
+def _check_page_name(path: str | None) -> None:
+    if path and not path.lower().endswith((".html", ".htm")):  # it must never replace a config
+        raise ConfigError(f"--html {path}: Give a file name that ends in .html.")
+
+
+def _write_page(path: str, content: str) -> None:
+    with files.saving(path) as file:
+        file.write(content.encode())
+    print(f"Wrote {path}", file=sys.stderr)
+
+
+def convert(args: argparse.Namespace) -> int:
+    from ..saving.run import Options, save_together
+
+    sources = {split: as_source(dataset) for split, dataset in _good_splits(args)}
+    for split, saved in save_together(
+        sources, args.folder, Options(args.to, None, not args.no_images, args.jobs)
+    ).items():
+        print(f"[{split}] {saved}")
+    return 0
 
 
 def profile(args: argparse.Namespace) -> int:

@@ -6,7 +6,7 @@ from typing import Any, Callable, Mapping, NamedTuple, Sequence
 
 from .errors import WARNING, Finding
 from .instances import Box, Instances
-from .typing import Array, Protocol
+from .typing import Array, Floats, Protocol
 
 
 class Sample(NamedTuple):
@@ -178,6 +178,14 @@ class Source(Protocol):
     def image_key(self, index: int) -> bytes | None:
         """The same for the pixels of an image that has no `photo`."""
         return None
+
+    def outlines(self, index: int) -> Sequence[Sequence[Floats] | None] | None:
+        """For each instance that was drawn as plain polygons, their `[N, 2]` vertices, x before y."""
+        return None
+
+    def limits(self) -> Sequence[str]:
+        """For a model's results, sentences on those of its settings that have cut them short."""
+        return ()
 
     def whole(self) -> Source | None:
         """If its images are tiles, the source of the images that they are cut from."""

@@ -20,7 +20,8 @@ def accelerate(model: Model, **options: Any) -> Model:
     Args:
         options: For a matterport-style model, `Batches`' seed, workers, shard, cache_images, cache_bytes and
             thread_safe; and for the training set alone its balance, negatives and augmentation, which comes before the
-            one given to `train()`. For torchvision, `pytorch.loader` takes these.
+            one given to `train()`; and `callbacks`, for a `train()` that takes none.
+            For torchvision, `pytorch.loader` takes these.
 
     Returns:
         The same model.

@@ -24,7 +24,7 @@ def from_block(block: object, path: str) -> AnyTrainer:
         block = {"model": block}
     if not isinstance(block, dict):
         raise ValueError("a mapping of the Config's attributes, such as {IMAGE_MAX_DIM: 512}")
-    if "model" in block or block.keys() & _TORCH_KEYS:
+    if any(str(key).islower() and str(key).upper() not in DEFAULTS for key in block) or block.keys() & _TORCH_KEYS:
         return TorchTrainer(parse_keys(block, {"model": _torchvision, **_TORCH_KEYS}, path), f"{path}: trainer")
     kinds: dict[type, Parser] = {bool: as_flag, str: as_text, int: _whole, float: as_number, tuple: _numbers}
     parsers = {key: kinds[type(value)] for key, value in DEFAULTS.items()}

@@ -81,7 +81,7 @@ def stitch(tiles: MatterportDataset) -> FastMaskDataset:
     for index in map(int, tiles.image_ids):
         windows[tiles.image_info[index]["parent"]].setdefault(tiles.image_info[index]["window"], index)
     load = functools.partial(_pieces_of, tiles)
-    return SourceDataset(Stitched(whole, dict(windows), load, tiles._wrapped.origin), tiles)
+    return SourceDataset(Stitched(whole, dict(windows), load, tiles._wrapped), tiles)
 
 
 def _pieces_of(tiles: SourceDataset, index: int) -> Instances | Pieces:

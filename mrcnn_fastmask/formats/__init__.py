@@ -14,11 +14,13 @@ from ..io import files
 from . import choosing, leftovers
 from .keys import SourceKeys, is_unset, parse_source
 from .record import CategoryId, Listing
+from .writing import Writer
 
 NAMES = (
     *("label_image", "mask_files", "voc", "voc_xml", "csv", "labelme", "via", "coco", "yolo"),
     *("panoptic", "cityscapes", "geojson", "supervisely", "imagej"),
 )
+WRITTEN = ("coco", "labelme", "via", "yolo", "label_image", "mask_files", "csv")
 NAMING_THEIR_IMAGES = ("labelme", "via", "coco", "csv", "panoptic")
 _COMMON_KEYS = (
     "format source root images annotations list fraction classes aliases ignore encoding orientation bands image_range"
@@ -35,6 +37,11 @@ def _module(name: object, origin: str) -> ModuleType:
 def keys_of(name: object, origin: str) -> frozenset[str]:
     """The keys that a source in this format may have."""
     return frozenset([*_COMMON_KEYS.split(), *_module(name, origin).KEYS])
+
+
+def writer_of(name: str) -> type[Writer]:
+    """That of one of `WRITTEN`."""
+    return cast("type[Writer]", _module(name, "save").Writer)
 
 
 def describe(keys: Mapping[str, object], origin: str, base: str = ".") -> SourceKeys:

@@ -12,11 +12,13 @@ import math
 import re
 from typing import Callable, Collection, Iterable, NamedTuple, Sequence
 
-from ..core import ERROR, Finding, Json, Patch, bad_data, first_few, limits, size_text
+import numpy as np
+
+from ..core import ERROR, Finding, Instances, Json, Patch, bad_data, first_few, limits, size_text, union
 from ..io import text
-from . import kinds, runs, shapes, tables
+from . import kinds, runs, shapes, tables, writing
 from .coco_polygons import Polygons
-from .drawn import Annotation, Malformed, Part, Shape, label_text, parsing, points, stated_size
+from .drawn import Annotation, Malformed, Part, Shape, label_text, parsing, points, score_of, stated_size
 from .keys import SourceKeys
 from .record import CategoryId, Listing, version_of
 
@@ -70,7 +72,7 @@ def register(source: SourceKeys) -> Listing:
         flag, key = entry.get("iscrowd"), entry["image_id"]
         if flag and is_crowd(flag):
             crowds.append(key)
-        by_image[id_text(key)].append(tables.pack((entry.get("category_id"), flag, outline, box)))
+        by_image[id_text(key)].append(tables.pack((entry.get("category_id"), flag, outline, box, entry.get("score"))))
         return None
 
     document = text.read_json(path, source.encoding, take_annotation)
@@ -171,7 +173,7 @@ class CocoImage(tables.TableRecord):
     """One entry of `images`, with its annotations."""
 
     __slots__ = ("_categories",)
-    RENDERER = "coco 2"
+    RENDERER = "coco 3"
     NUMBERED_LABELS = False
 
     def __init__(
@@ -189,17 +191,36 @@ class CocoImage(tables.TableRecord):
         polygons = Polygons()
         return Annotation([self._shape(polygons, *marshal.loads(one)) for one in packed], stated_size(height, width))
 
-    def _shape(self, polygons: Polygons, category: Json, flag: Json, outline: Json, box: Json) -> Shape:
+    def _shape(self, polygons: Polygons, category: Json, flag: Json, outline: Json, box: Json, score: Json) -> Shape:
         label, crowd = self._categories.label(category), is_crowd(flag) and self.source.crowds != "objects"
         if not outline:
             if not (self.source.boxes_as_masks and box[0]):
                 raise runs.needs_boxes_as_masks(f"An annotation of {label!r}")
             outline = _corners(*box)
-        # Some exports leave out the list around a single polygon, be it flat or in pairs.
-        is_bare = isinstance(outline, dict) or not isinstance(outline[0], (list, dict))
-        is_bare = is_bare or (len(outline) > 2 and all(_is_a_pair(piece) for piece in outline))
-        parts = [_part(polygons, piece) for piece in ([outline] if is_bare else outline)]
-        return Shape(label, list(filter(None, parts)), crowd, "a part of fewer than three points" * (None in parts))
+        parts = _parts(polygons, outline)
+        skipped = "a part of fewer than three points" * (None in parts)
+        return Shape(label, list(filter(None, parts)), crowd, skipped, score_of(score))
+
+
+def _parts(polygons: Polygons, outline: Json) -> list[Part | None]:
+    """Some exports leave out the list around a single polygon, be it flat or in pairs."""
+    is_bare = isinstance(outline, dict) or not isinstance(outline[0], (list, dict))
+    is_bare = is_bare or (len(outline) > 2 and all(_is_a_pair(piece) for piece in outline))
+    return [_part(polygons, piece) for piece in ([outline] if is_bare else outline)]
+
+
+def patches_of(segmentations: Sequence[Json], shape_hw: tuple[int, int]) -> list[Patch | None]:
+    """The pixels of each."""
+    polygons = Polygons()
+    shapes = [list(filter(None, _parts(polygons, outline))) for outline in segmentations]
+    if not all(
+        np.abs(ring).max() <= limits.COORDINATE + max(shape_hw)
+        for parts in shapes
+        for part in parts
+        for ring in part.rings
+    ):
+        raise Malformed("A coordinate lies far outside the image", code="bad-coordinate")
+    return [union(list(filter(None, (part.draw(shape_hw) for part in parts)))) for parts in shapes]
 
 
 def _is_a_pair(piece: Json) -> bool:
@@ -231,3 +252,57 @@ def _decode(counts: Json, size: Json, shape_hw: tuple[int, int]) -> Patch | None
         cause = f"An RLE is {size_text(size)}, but the image is {size_text(shape_hw)}"
         raise Malformed(cause, "Export it again, from the image at its present size.", "size-mismatch")
     return runs.from_counts(counts, shape_hw)
+
+
+class Writer(writing.Writer):
+    """What was drawn as polygons stays so. All else is an RLE, which keeps every pixel."""
+
+    HAS_CROWDS = HAS_SCORES = HAS_SHAPES = True
+
+    def add(self, image: writing.Annotated) -> object:
+        instances, (height, width) = image.instances, image.instances.shape
+        are_polygons = [bool(rings) and key > 0 for rings, key in zip(image.outlines, instances.class_ids.tolist())]
+        encoded = iter(_rles(instances.select([at for at, is_polygon in enumerate(are_polygons) if not is_polygon])))
+        columns = (instances.class_ids.tolist(), instances.boxes.tolist(), instances.areas.tolist())
+        annotations = [
+            {
+                "image_id": image.number,
+                "category_id": abs(class_id),
+                "iscrowd": int(class_id < 0),
+                "bbox": [x1, y1, x2 - x1, y2 - y1],
+                "area": area,
+                **score,
+                "segmentation": [writing.numbers(ring.ravel()) for ring in rings or ()]
+                if is_polygon
+                else next(encoded),
+            }
+            for class_id, (y1, x1, y2, x2), area, score, rings, is_polygon in zip(
+                *columns, writing.scores_of(instances), image.outlines, are_polygons
+            )
+        ]
+        entry = {"id": image.number, "file_name": image.name, "height": height, "width": width}
+        return entry, list(map(writing.json_bytes, annotations))  # as text they take a tenth of the memory
+
+    def finish(self, rows: Sequence[Json], has_photos: bool) -> dict[str, Json]:
+        head = {
+            "info": {},
+            "licenses": [],
+            "categories": [{"id": key, "name": name, "supercategory": ""} for key, name in enumerate(self.classes, 1)],
+            "images": [entry for entry, _ in rows],
+        }
+        every = enumerate((annotation for _, own in rows for annotation in own), 1)
+        annotations = b",\n".join(b'{"id":%d,%s' % (key, annotation[1:]) for key, annotation in every)
+        self.put("annotations.json", b'%s,"annotations":[\n%s]}' % (writing.json_bytes(head)[:-1], annotations))
+        return {"annotations": "annotations.json", "crowds": "ignore"}
+
+
+def _rles(instances: Instances) -> list[Json]:
+    """COCO's text. pycocotools counts in 32 bits, so the runs of a larger image stay numbers."""
+    import pycocotools.mask
+
+    size, pixels = list(instances.shape), instances.shape[0] * instances.shape[1]
+    counts = (np.diff(edges[edges < pixels], prepend=0, append=pixels) for edges in runs.down_columns(instances))
+    plain = [{"size": size, "counts": own.tolist()} for own in counts]
+    if not plain or pixels > limits.PIXELS:
+        return plain
+    return [{"size": size, "counts": rle["counts"].decode()} for rle in pycocotools.mask.frPyObjects(plain, *size)]

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import csv
 import functools
+import io
 import operator
 import re
 from typing import Sequence
 
 import numpy as np
 
-from ..core import Array, bad_data, first_few, limits
+from ..core import Array, Json, bad_data, first_few, limits
 from ..core.labels import fold
 from ..io import files, text
-from . import attributes, kinds, runs, shapes, tables
+from . import attributes, kinds, runs, shapes, tables, writing
 from .drawn import Annotation, Malformed, Part, Shape, stated_size
 from .keys import Columns, SourceKeys
 from .record import Listing
@@ -141,3 +143,34 @@ def _runs(cell: str) -> tuple[Array, Array]:
     pairs = np.array(list(map(int, numbers)), np.int64).reshape(-1, 2)
     starts, lengths = pairs[pairs[:, 0].argsort()].T
     return starts - 1, starts - 1 + lengths
+
+
+class Writer(writing.Writer):
+    """Kaggle's runs. An image without objects has one row without any."""
+
+    def add(self, image: writing.Annotated) -> object:
+        instances, file = image.instances, io.StringIO()
+        name = image.name if _as_text(image.name) == image.name else f"./{image.name}"
+        cells = []
+        for edges in runs.down_columns(instances):
+            pairs = np.column_stack([edges[::2] + 1, edges[1::2] - edges[::2]])
+            cells.append(" ".join(map(str, pairs.ravel().tolist())))
+        rows = list(zip(map(_as_text, self.names(instances)), cells)) or [("", "")]
+        csv.writer(file).writerows((name, label, *instances.shape, cell) for label, cell in rows)
+        return file.getvalue().encode(errors="surrogateescape")
+
+    def finish(self, rows: Sequence[Json], has_photos: bool) -> dict[str, Json]:
+        self.put("annotations.csv", b"".join([b"ImageId,ClassId,Height,Width,EncodedPixels\r\n", *rows]))
+        aliases = {_as_text(name): name for name in self.classes if _as_text(name) != name}
+        columns = {"image": "ImageId", "class": "ClassId", "rle": "EncodedPixels"}
+        return {
+            "annotations": "annotations.csv",
+            "columns": columns,
+            "rle_order": "columns",
+            **({"aliases": aliases} if aliases else {}),
+        }
+
+
+def _as_text(cell: str) -> str:
+    """So that no spreadsheet runs it as a formula."""
+    return f"'{cell}" if cell.startswith(tuple("=+-@\t\r")) else cell

@@ -38,6 +38,7 @@ class Part(NamedTuple):
     draw: Draw
     points_xy: Floats | None = None
     rings: Sequence[Floats] = ()
+    has_holes: bool = False
 
 
 def without(part: Part, holes: Sequence[Part]) -> Part:
@@ -57,7 +58,7 @@ def without(part: Part, holes: Sequence[Part]) -> Part:
                 pixels[y1 - top : y2 - top, x1 - left : x2 - left] &= ~inside
         return tight_patch(pixels, top, left)
 
-    return part._replace(draw=draw)
+    return part._replace(draw=draw, has_holes=True)
 
 
 class Shape(NamedTuple):
@@ -67,6 +68,7 @@ class Shape(NamedTuple):
     parts: Sequence[Part]
     is_crowd: bool = False
     skipped: str = ""
+    score: float | None = None  # a model's
 
 
 class Annotation(NamedTuple):
@@ -120,6 +122,11 @@ def stated_size(height: Json, width: Json) -> tuple[int, int] | None:
     return size if min(size) > 0 else None
 
 
+def score_of(value: Json) -> float | None:
+    """Tools also write null, or text, where there is none."""
+    return float(value) if isinstance(value, (int, float)) and np.isfinite(value) else None
+
+
 def label_text(value: Json) -> str:
     """A label from JSON, where tools and scripts also put numbers."""
     if isinstance(value, (list, dict)):
@@ -156,6 +163,16 @@ class ShapeRecord(Record):
         x, y = np.concatenate([np.zeros((1, 2)), *_outlines(self.parsed().shapes)]).max(axis=0).tolist()
         return y, x
 
+    def outlines(self, rendered: int) -> list[Sequence[Floats] | None]:
+        """For each of the `rendered` instances, its polygons, unless it has a hole or a part of another kind."""
+        shapes, stated, *_ = self.parsed()
+        if len(shapes) != rendered:  # some have no pixel
+            shapes = [shape for shape in shapes if _drawn(shape, self.frame(stated)) is not None]
+        are_plain = (all(len(part.rings) == 1 and not part.has_holes for part in shape.parts) for shape in shapes)
+        return [
+            [part.rings[0] for part in shape.parts] if is_plain else None for shape, is_plain in zip(shapes, are_plain)
+        ]
+
     def render(self) -> Rendering:
         shapes, stated, found, holes = self.parsed()
         frame = self.frame(stated)
@@ -179,7 +196,11 @@ class ShapeRecord(Record):
                     Finding(WARNING, "crossed-outline", "", f"The outline of s{which[1:]} crosses itself.", fix)
                 )
         signs = [-1 if shape.is_crowd else 1 for shape in shapes]
-        return Rendering(Instances.from_patches(frame, patches, [shape.label for shape in shapes], signs), notes)
+        has_scores = any(shape.score is not None for shape in shapes)  # one that a person has added since is certain
+        scores = [1 if shape.score is None else shape.score for shape in shapes] if has_scores else None
+        return Rendering(
+            Instances.from_patches(frame, patches, [shape.label for shape in shapes], signs, scores), notes
+        )
 
     def _check_points(self, shapes: Sequence[Shape], frame: tuple[int, int]) -> list[Finding]:
         """Refuse coordinates that would crash or stall a rasterizer, and those that are not pixels."""

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import Mapping, Sequence
 
-from ..core import Array, Instances, Patch, Rendering, first_few, limits, no_pixels
+import numpy as np
+
+from ..core import Array, Instances, Json, Patch, Rendering, first_few, limits, no_pixels
 from ..core.errors import ERROR, DataError, Finding, bad_data
 from ..core.label_maps import connected_parts
 from ..core.labels import IGNORE_LABEL, is_background
-from ..io import arrays, images, tiff
-from . import rasters, templates
+from ..io import arrays, images, text, tiff
+from . import rasters, templates, writing
 from .keys import SourceKeys
 from .names import read_names
 from .rasters import Raster
@@ -253,3 +255,31 @@ class LabelImage(Record):
             "Set `split_parts: true` to make each part an instance, or `split_parts: false` to keep them as one "
             "(in add_image, split_parts=True or False).",
         )
+
+
+class Writer(writing.Writer):
+    """As labelme exports them. Where instances overlap, the higher score has the pixel, or else the later one."""
+
+    def add(self, image: writing.Annotated) -> object:
+        instances = image.instances
+        limits.check(len(instances), 65_535, "instances for a label image", image.photo)
+        limits.check_whole(*instances.shape, image.photo)
+        values = np.zeros(instances.shape, np.uint8 if len(instances) < 255 else np.uint16)
+        order = (
+            range(len(instances)) if instances.scores is None else np.argsort(instances.scores, kind="stable").tolist()
+        )
+        boxes = [(slice(y1, y2), slice(x1, x2)) for y1, x1, y2, x2 in instances.boxes.tolist()]
+        for index in order:
+            np.copyto(values[boxes[index]], index + 1, "unsafe", where=instances.crops[index])
+        left = np.array([np.count_nonzero(values[box] == value) for value, box in enumerate(boxes, 1)], np.int64)
+        self.count("instances that lose pixels to an overlap", np.count_nonzero((left > 0) & (left < instances.areas)))
+        self.count("instances that others cover, and that are lost", np.count_nonzero(left == 0))
+        self.put(f"masks/{image.stem}.png", writing.png_bytes(values))
+        self.put(
+            f"names/{image.stem}.yaml",
+            text.yaml_text({"label_names": ["_background_", *self.names(instances)]}).encode(),
+        )
+        return None
+
+    def finish(self, rows: Sequence[Json], has_photos: bool) -> dict[str, Json]:
+        return {"annotations": "masks/{stem}.png", "names": "names/{stem}.yaml", "split_parts": False}

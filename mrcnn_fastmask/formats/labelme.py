@@ -8,14 +8,15 @@ import contextlib
 import dataclasses
 import functools
 import os
+import posixpath
 import re
 from typing import NamedTuple, Sequence
 
-from ..core import INFO, WARNING, DataError, Finding, Json, Photo, bad_data
+from ..core import INFO, WARNING, DataError, Finding, Floats, Json, Patch, Photo, bad_data
 from ..core.labels import fold
 from ..io import files, images, photos, text
-from . import choosing, discovery, embedded, kinds
-from .drawn import Annotation, Part, Shape, ShapeRecord, label_text, parsing, stated_size, without
+from . import choosing, discovery, embedded, kinds, tracing, writing
+from .drawn import Annotation, Part, Shape, ShapeRecord, label_text, parsing, score_of, stated_size, without
 from .keys import SourceKeys
 from .labelme_shapes import Canvas
 from .record import Listing, version_of
@@ -195,7 +196,7 @@ class LabelmeFile(ShapeRecord):
     """One JSON file. Its imageData is what was annotated, so a file is used only if it shows the same."""
 
     __slots__ = ("_errors", "file")
-    RENDERER = "labelme 2"
+    RENDERER = "labelme 3"
 
     def __init__(
         self,
@@ -253,7 +254,8 @@ class LabelmeFile(ShapeRecord):
         stated, canvas = self.stated_shape(), Canvas(self.annotation)
         groups: dict[tuple[str, object], list[tuple[Part | None, int]]] = collections.defaultdict(list)
         holes: list[Part] = []  # labelme paints shapes in their order, so `_background_` erases the earlier ones
-        notes = {}
+        notes: dict[str, Finding] = {}
+        scores: dict[tuple[str, object], float | None] = {}
         for index, shape in enumerate(_document(self.annotation, self.source.encoding)["shapes"] or ()):
             label, group, part = label_text(shape["label"]), shape.get("group_id"), canvas.part(shape)
             if fold(label) in _HOLES and part is not None:
@@ -262,13 +264,14 @@ class LabelmeFile(ShapeRecord):
             if isinstance(group, str) and group.lower() in ("null", "none", ""):
                 cause = f"A group_id is the text {group!r}. It is read as no group, where labelme would join them."
                 notes[group], group = Finding(WARNING, "text-group-id", "", cause, "Write null, without quotes."), None
-            groups[label, index if group is None else str(group)].append((part, len(holes)))
+            key: tuple[str, object] = label, index if group is None else str(group)
+            groups[key].append((part, len(holes)))
+            scores.setdefault(key, score_of(shape.get("score")))
         found = []
-        for (label, _), members in groups.items():
+        for key, members in groups.items():
             parts = [without(part, holes[earlier:]) for part, earlier in members if part is not None]
-            found.append(
-                Shape(label, parts, skipped="a shape of loose or too few points" * (len(parts) < len(members)))
-            )
+            skipped = "a shape of loose or too few points" * (len(parts) < len(members))
+            found.append(Shape(key[0], parts, skipped=skipped, score=scores[key]))
         return Annotation(found, stated, list(notes.values()), holes)
 
 
@@ -283,3 +286,46 @@ class _Embedded:
         document = _document(self.path, self.encoding)
         with parsing(self.path, "imageData: "):
             return base64.b64decode(document["imageData"].rpartition(",")[2])  # web tools write a data: URL
+
+
+class Writer(writing.Writer):
+    """Each file lies in `images`, where labelme looks for it. The parts of an instance share a `group_id`."""
+
+    HAS_SCORES = HAS_SHAPES = True
+
+    def add(self, image: writing.Annotated) -> object:
+        instances, canvas, shapes = image.instances, Canvas(image.photo), []
+
+        def draw(ring: Floats) -> Patch | None:
+            part = canvas.part({"points": ring})
+            return part and part.draw(instances.shape)
+
+        columns = (self.names(instances), instances.patches(), image.outlines, writing.scores_of(instances))
+        for number, (label, patch, drawn, score) in enumerate(zip(*columns), 1):
+            rings = drawn or tracing.traced(patch, draw)
+            group = number if len(rings) > 1 else None
+            shapes += [
+                {
+                    "label": label,
+                    **score,
+                    "points": writing.numbers(ring),
+                    "group_id": group,
+                    "shape_type": "polygon",
+                    "flags": {},
+                }
+                for ring in rings
+            ]
+        document: Json = {
+            "version": "5.0.1",
+            "flags": {},
+            "shapes": shapes,
+            "imagePath": image.photo if os.path.isabs(image.photo) else posixpath.relpath(image.photo, "images"),
+            "imageData": None,
+            "imageHeight": instances.shape[0],
+            "imageWidth": instances.shape[1],
+        }
+        self.put(f"images/{image.stem}.json", writing.json_bytes(document))
+        return None
+
+    def finish(self, rows: Sequence[Json], has_photos: bool) -> dict[str, Json]:
+        return {"annotations": "images"}

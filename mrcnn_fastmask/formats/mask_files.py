@@ -8,11 +8,11 @@ from typing import Iterator, Sequence
 
 import numpy as np
 
-from ..core import Array, Instances, Patch, Rendering, first_few, limits, no_pixels, tight_patch, within_limit
+from ..core import Array, Instances, Json, Patch, Rendering, first_few, limits, no_pixels, tight_patch, within_limit
 from ..core.errors import bad_data
 from ..core.label_maps import LabelMap, connected_parts
 from ..core.labels import fold, without_number
-from . import rasters
+from . import rasters, writing
 from .keys import SourceKeys
 from .mask_globs import MaskGlob, globbed
 from .record import Listing, Record
@@ -175,3 +175,33 @@ def _require_one_object(box: Array, area: int, path: str) -> None:
     if len(solid) > 1 and 2 * len(solid) >= len(label_map.values):
         cause = f"It holds the values {first_few(solid.tolist())}, so it is not the mask of one instance."
         raise bad_data("not-labels", path, cause, "Use `format: label_image` for one value per instance.")
+
+
+class Writer(writing.Writer):
+    """A folder for each image. Its files name their classes, or number them if a name would not do in a file's."""
+
+    def add(self, image: writing.Annotated) -> object:
+        instances = image.instances
+        limits.check_whole(*instances.shape, image.photo)
+        self.put(f"masks/{image.stem}/", b"")
+        plane = np.zeros(instances.shape, np.uint8)
+        for index, ((y1, x1, y2, x2), crop) in enumerate(zip(instances.boxes.tolist(), instances.crops)):
+            plane[y1:y2, x1:x2] = crop * np.uint8(255)
+            label = _file_labels(tuple(self.classes))[instances.class_ids[index] - 1]
+            self.put(f"masks/{image.stem}/{index + 1:07}_{label}.png", writing.png_bytes(plane))
+            plane[y1:y2, x1:x2] = 0
+        return None
+
+    def finish(self, rows: Sequence[Json], has_photos: bool) -> dict[str, Json]:
+        aliases = {label: name for label, name in zip(_file_labels(tuple(self.classes)), self.classes) if label != name}
+        return {"annotations": "masks/{stem}/*.png", "split_parts": False, **({"aliases": aliases} if aliases else {})}
+
+
+@functools.lru_cache(maxsize=1)
+def _file_labels(classes: tuple[str, ...]) -> Sequence[str]:
+    if all(map(str.isalpha, classes)) and len(set(map(fold, classes))) == len(classes):
+        return classes
+    prefix = "class"
+    while any(prefix in fold(name) for name in classes):
+        prefix += "x"
+    return [f"{prefix}{number}" for number in range(1, len(classes) + 1)]

@@ -6,7 +6,8 @@ from typing import Sequence
 
 import numpy as np
 
-from ..core import Array, Ints, Json, Patch, size_text
+from ..core import Array, Instances, Ints, Json, Patch, size_text
+from ..core.runs import runs_in
 from .drawn import Malformed
 
 
@@ -89,3 +90,15 @@ def needs_boxes_as_masks(found: str) -> Malformed:
     """The error for a box where an outline should be."""
     fix = "Export the outlines, or set `boxes_as_masks: true` to train on filled boxes."
     return Malformed(f"{found} has a box and no outline", fix, "box-without-mask")
+
+
+def down_columns(instances: Instances) -> list[Ints]:
+    """For each instance, the places at which its runs start and end in turn, counted from 0."""
+    columns, starts, ends, counts = runs_in([crop.T for crop in instances.crops])
+    top, left = instances.boxes[:, :2].astype(np.int64).repeat(counts, axis=0).T
+    edges = (np.column_stack([starts, ends]) + ((columns + left) * instances.shape[0] + top)[:, None]).ravel()
+    found = np.split(edges, 2 * np.cumsum(counts))[:-1]
+    for index in np.flatnonzero(instances.boxes[:, 2] - instances.boxes[:, 0] == instances.shape[0]).tolist():
+        places, uses = np.unique(found[index], return_counts=True)  # a run goes on in the next column
+        found[index] = places[uses == 1]
+    return found

@@ -5,11 +5,11 @@ from __future__ import annotations
 import json
 import os
 import re
-from typing import Iterable, Iterator, NamedTuple
+from typing import Iterable, Iterator, NamedTuple, Sequence
 
 from ..core import WARNING, Finding, Json, did_you_mean, first_few, limits
 from ..io import text
-from . import attributes, kinds, shapes, tables
+from . import attributes, kinds, shapes, tables, tracing, writing
 from .drawn import Annotation, Malformed, Shape, parsing, points, stated_size
 from .keys import SourceKeys
 from .record import Listing, version_of
@@ -153,3 +153,24 @@ def _shape(label: str, shape: Json) -> Shape:
     if kind == "point":
         return Shape(label, [], skipped="a single point")
     raise Malformed(f"A region has the shape {kind!r}, which is none of VIA's")
+
+
+class Writer(writing.Writer):
+    """VIA 2's export. It has no groups, so the parts of an instance are joined by cuts of no width."""
+
+    HAS_SHAPES = True
+
+    def add(self, image: writing.Annotated) -> object:
+        instances, regions = image.instances, []
+        for label, patch, drawn in zip(self.names(instances), instances.patches(), image.outlines):
+            if not drawn or len(drawn) > 1:  # parts that overlap would cancel out
+                drawn = tracing.traced(patch, lambda ring: shapes.polygon(ring).draw(instances.shape), True, True)
+            x, y = writing.numbers(drawn[0].T)
+            outline = {"name": "polygon", "all_points_x": x, "all_points_y": y}
+            regions.append({"shape_attributes": outline, "region_attributes": {"class": label}})
+        entry = {"filename": image.name, "size": image.photo_bytes, "regions": regions, "file_attributes": {}}
+        return writing.json_bytes({f"{image.name}{image.photo_bytes}": entry})[1:-1]  # VIA finds a file by both
+
+    def finish(self, rows: Sequence[Json], has_photos: bool) -> dict[str, Json]:
+        self.put("via_region_data.json", b"{%s}" % b",\n".join(rows))
+        return {"annotations": "via_region_data.json", "class_attribute": "class"}

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-from typing import NamedTuple, Sequence
+from typing import Mapping, NamedTuple, Sequence
 
 import numpy as np
 
-from ..core import WARNING, DataError, Finding, Floats, bad_data, first_few, limits
+from ..core import WARNING, DataError, Finding, Floats, Json, Patch, bad_data, first_few, limits
 from ..core.labels import fold
 from ..io import files, text
-from . import discovery, kinds, polygons, runs, shapes, templates
+from . import discovery, kinds, polygons, runs, shapes, templates, tracing, writing
 from .discovery import FOLDER, STEM
 from .drawn import Annotation, Malformed, Part, Shape, ShapeRecord, parsing, points
 from .keys import SourceKeys, is_unset
@@ -19,6 +19,7 @@ from .record import Listing
 KEYS = ("names", "boxes_as_masks")
 _SLACK, _PAST_THE_EDGE = 0.01, 0.25  # in image sizes: Ultralytics drops an image past the first, and we clip
 _SPECK = 0.02  # in image sizes
+_NUDGE = 0.005  # pixels, by which a whole coordinate is written larger, since Ultralytics cuts off fractions
 _TRACED = 0.1  # in pixels: how far a few decimals may move a vertex of an outline that was traced from a mask
 
 
@@ -237,3 +238,41 @@ def _start_with_boxes(outlines: Sequence[Floats], tightly: bool) -> bool:
 def _keypoints() -> Malformed:
     cause = "Its rows are a box followed by keypoints or an outline, and would be drawn as one polygon"
     return Malformed(cause, "Use a segmentation set, whose rows hold a class id and an outline alone.", "wrong-format")
+
+
+class Writer(writing.Writer):
+    """Ultralytics' layout. A row is one polygon, so the parts of an instance are joined by lines."""
+
+    HAS_SHAPES = True
+
+    def add(self, image: writing.Annotated) -> object:
+        instances, size, rows = image.instances, np.array(image.instances.shape[::-1]), []
+
+        def draw(ring: Floats) -> Patch | None:
+            return _polygon(ring).draw(instances.shape)
+
+        for class_id, patch, drawn in zip(instances.class_ids.tolist(), instances.patches(), image.outlines):
+            # Ultralytics drops an image for a vertex outside it, and moving that inside would bend the shape.
+            if drawn and len(drawn) == 1 and (np.abs(drawn[0] - size / 2) <= size / 2 + 1).all():
+                ring = drawn[0].clip(0, size)
+            else:
+                parts = tracing.traced(patch, draw)
+                [ring] = parts if len(parts) == 1 else tracing.traced(patch, draw, in_one=True)
+                self.count("instances whose parts a line now joins", len(parts) > 1)
+            ring = np.minimum(ring + _NUDGE * (ring % 1 == 0), size) / size
+            rows.append(f"{class_id - 1}{' %.8g' * ring.size % tuple(ring.ravel().tolist())}\n")
+        self.put(f"labels/{image.stem}.txt", "".join(rows).encode())
+        return None
+
+    def finish(self, rows: Sequence[Json], has_photos: bool) -> dict[str, Json]:
+        self.put("data.yaml", data_yaml(self.classes, {"train": "images"}))
+        return {"names": "data.yaml", **({} if has_photos else {"annotations": "labels/{stem}.txt"})}
+
+
+def data_yaml(classes: Sequence[str], splits: Mapping[str, str]) -> bytes:
+    """Ultralytics wants a `val` in any case."""
+    lacks_val = "val" not in splits
+    note = "# There is no validation split, so `val` names images that are trained on.\n" * lacks_val
+    first = next(iter(splits.values()))
+    document = {"train": first, "val": splits.get("train", first), **splits, "names": dict(enumerate(classes))}
+    return (note + text.yaml_text(document)).encode()

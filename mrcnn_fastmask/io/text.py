@@ -8,7 +8,7 @@ import io
 import itertools
 import json
 import re
-from typing import Callable, Iterator, List, Sequence, Tuple
+from typing import Callable, Iterator, List, Mapping, Sequence, Tuple
 
 import yaml
 
@@ -194,3 +194,10 @@ def parse_yaml(text: str, path: str) -> Json:
             "Indent with spaces, and put single quotes around a value that starts with {, * or #, "
             "or that holds a colon or a backslash.",
         ) from error
+
+
+def yaml_text(document: Mapping[str, Json]) -> str:
+    """With its keys in their order, which older releases of PyYAML would sort."""
+    return "".join(
+        yaml.safe_dump({key: value}, allow_unicode=True, default_flow_style=False) for key, value in document.items()
+    )

@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
-from typing import Any, Callable, Iterable
+from typing import Any, Callable, Iterable, Sequence
 
 from ..core import ConfigError, Protocol, bad_data, did_you_mean, first_few
 from ..sources.base import MatterportDataset
 from ..sources.order import check_options
 from ..sources.user import as_source
-from . import host_batch, host_check, hosts
+from . import callbacks, class_lists, host_batch, host_check, hosts
 from .batches import Batch, Batches
 from .hosts import Factory, Request, replaced
 
@@ -25,7 +25,7 @@ class MaskRCNN(Protocol):
 
 
 _CHECKED = ("seed", "workers", "shard", "balance", "negatives")
-_OPTIONS = (*_CHECKED, "augmentation", "cache_images", "cache_bytes", "thread_safe")
+_OPTIONS = (*_CHECKED, "augmentation", "cache_images", "cache_bytes", "thread_safe", "callbacks")
 _TRAINING_SAMPLES, _VALIDATION_SAMPLES = 5, 2  # compared with the host's
 
 
@@ -93,11 +93,23 @@ class _Train:
             for factory in hosts.factories_of(self._model):
                 names.enter_context(replaced(factory.namespace, factory.name, functools.partial(make_feed, factory)))
             keras_model = self._model.keras_model
+
+            def start() -> list[object]:
+                names.close()
+                return self._callbacks(as_source(feeds[0].batches.dataset).classes)
+
             for name in ("fit", "fit_generator"):
                 if hasattr(keras_model, name):
-                    fit = _without_queue(getattr(keras_model, name), names.close)
+                    fit = _without_queue(getattr(keras_model, name), start)
                     stack.enter_context(replaced(vars(keras_model), name, fit))
             return self._train(*args, **kwargs)
+
+    def _callbacks(self, classes: Sequence[str]) -> list[object]:
+        """The user's, and one that notes which classes each checkpoint has."""
+        class_lists.require_same_order(self._model, classes)
+        record = functools.partial(class_lists.record, self._model, classes)
+        recorder = callbacks.made_for(self._model, callbacks.AfterEachEpoch, record)
+        return [*filter(None, [recorder]), *(self._options.get("callbacks") or ())]
 
     def _feed(self, request: Request, is_training: bool, plain_sources: Iterable[str] | None) -> _Feed:
         config, arguments = request.config, request.arguments
@@ -106,6 +118,7 @@ class _Train:
         earlier = self._feeds.get(is_training)
         earlier = earlier if earlier is not None and earlier.batches.dataset is request.dataset else None
         options = {**self._options, **({} if is_training else {"balance": False, "negatives": 0})}
+        options.pop("callbacks", None)
         own, given = options.pop("augmentation", None), arguments["augmentation"]
         # False keeps the config's `augment` from validation, which may be given the training set too.
         augmentation = (given or False) if own is False or not is_training else [own, given]
@@ -136,8 +149,11 @@ def _require_same_classes(train: MatterportDataset, val: MatterportDataset) -> N
         raise bad_data("classes-differ", "", cause, "List the same classes, in the same order, for both.")
 
 
-def _without_queue(fit: Callable[..., object], on_start: Callable[[], None]) -> Callable[..., object]:
-    """Keras's queue would reorder the batches, compute a hundred for nothing, and copy them between processes."""
+def _without_queue(fit: Callable[..., object], on_start: Callable[[], list[object]]) -> Callable[..., object]:
+    """Keras's queue would reorder the batches, compute a hundred for nothing, and copy them between processes.
+
+    `on_start` gives more callbacks.
+    """
     parameters = inspect.signature(fit).parameters
 
     @functools.wraps(fit)
@@ -150,7 +166,9 @@ def _without_queue(fit: Callable[..., object], on_start: Callable[[], None]) -> 
             )
         if "workers" in parameters or "workers" in kwargs:
             kwargs.update(workers=0, use_multiprocessing=False)
-        on_start()
+        added = on_start()
+        if added:
+            kwargs["callbacks"] = [*(kwargs.get("callbacks") or ()), *added]  # type: ignore[misc]
         return fit(*args, **kwargs)
 
     return in_this_thread

@@ -20,6 +20,11 @@ def fill(template: str, **values: object) -> str:
     return _environment().get_template(template).render(values).encode(errors="backslashreplace").decode()
 
 
+def in_a_frame(page: str) -> str:
+    """For a notebook, whose style and the page's must stay apart."""
+    return f'<iframe sandbox="allow-scripts" width="100%" height="720" srcdoc="{html.escape(page)}"></iframe>'
+
+
 @functools.lru_cache(maxsize=None)
 def _environment() -> jinja2.Environment:
     import jinja2

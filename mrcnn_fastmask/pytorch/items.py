@@ -67,18 +67,22 @@ class Items(torch.utils.data.Dataset):  # type: ignore[misc]
     def __init__(self, feed: Feed, image_ids: Sequence[int], form: Form) -> None:
         if not _HAS_TV_TENSORS and type(form.transforms).__module__.startswith("torchvision.transforms.v2"):
             raise ConfigError("These v2 transforms would leave the masks behind. Install torchvision 0.16 or later.")
-        self._feed, self._image_ids, self._form = feed, image_ids, form
+        self._feed, self.image_ids, self._form = feed, image_ids, form
 
     def __len__(self) -> int:
-        return len(self._image_ids)
+        return len(self.image_ids)
 
     def __getitem__(self, index: int | Turn) -> Item:
         if not isinstance(index, Turn):
             is_random = self._feed.augmentation.has_steps or len(self._form.fits) > 1
             seed = int(torch.randint(1 << 62, ())) if is_random else 0
-            return self._item(self._image_ids[operator.index(index)], np.random.default_rng(seed))
+            return self._item(self.image_ids[operator.index(index)], np.random.default_rng(seed))
         with _seeded(index.rng) if self._form.transforms else contextlib.nullcontext():
             return self._item(*index)
+
+    def get_height_and_width(self, index: int) -> tuple[int, int]:
+        """Of the image as it is stored. torchvision's references ask, to group images without decoding them."""
+        return self._feed.samples.instances(self.image_ids[index]).shape
 
     def _item(self, image_id: int, rng: np.random.Generator) -> Item:
         feed, form, info = self._feed, self._form, self._feed.source.info(image_id)
@@ -93,7 +97,7 @@ class Items(torch.utils.data.Dataset):  # type: ignore[misc]
         # Transforms may change the size, so the model resizes after them. It also draws for dense masks by itself.
         fits = () if form.transforms else form.fits if form.is_compact else form.fits[-1:]
         size = fits[rng.integers(len(fits))].placement(shape).scaled if fits else instances.shape
-        image, target = torch.from_numpy(_planes(pixels, size)), _target(instances, size, image_id)
+        image, target = torch.from_numpy(planes_of(pixels, size)), _target(instances, size, image_id)
         if form.is_compact and not form.transforms:
             target["masks"] = _compact(Rectangles.of(instances).resized(size), image, target, fits)
             return _marked(image, target)
@@ -105,6 +109,7 @@ class Items(torch.utils.data.Dataset):  # type: ignore[misc]
         if form.transforms:
             with user_errors(info.name, "`transforms`"):
                 image, target = form.transforms(image, target)
+                _require_same_frame(image, target, info.name)
         if form.is_compact:
             target["masks"] = _compact(_rectangles_of(target["masks"]), image, target, ())
         return image, target
@@ -122,6 +127,15 @@ def check_pixels(pixels: Array, channels: int | None, name: str) -> None:
         raise bad_data("wrong-channel-count", name, cause, fix)
 
 
+def _require_same_frame(image: torch.Tensor, target: dict[str, Any], name: str) -> None:
+    shape, labels = (len(target["boxes"]), *image.shape[-2:]), len(target["labels"])
+    if tuple(target["masks"].shape) != shape or labels != shape[0]:
+        raise ConfigError(
+            f"{name}: `transforms` gave masks of shape {tuple(target['masks'].shape)} and {labels} labels, where its "
+            f"boxes and its image call for {shape}. A step leaves them behind; use those of torchvision.transforms.v2."
+        )
+
+
 @contextlib.contextmanager
 def _seeded(rng: np.random.Generator) -> Iterator[None]:
     """torch's generator, for transforms, and then as it was."""
@@ -130,7 +144,7 @@ def _seeded(rng: np.random.Generator) -> Iterator[None]:
         yield
 
 
-def _planes(pixels: Array, size: tuple[int, int]) -> Floats:
+def planes_of(pixels: Array, size: tuple[int, int]) -> Floats:
     """float32 `[C, H, W]` in 0..1. It is resized as floats, as the model would."""
     pixels = np.atleast_3d(pixels)
     planes: Floats = memory.allocate((pixels.shape[2], *size), np.float32, zeroed=False)

@@ -22,7 +22,7 @@ from ..transforms import augment
 from ..transforms.resize import Resize
 from . import models
 from .items import Form, Item, Items, Transforms, check_pixels
-from .passes import Passes
+from .passes import Passes, UsersPasses
 from .trainer import TorchTrainer
 
 _AS_IT_IS = Resize("none", 0, 0, 0)
@@ -106,7 +106,7 @@ def loader(
         (2, 'CompactMasks')
     """
     check_options(seed, shard or (0, 1), None, balance, negatives or 0)
-    has_sampler = _check_passed_on(options, bool(shuffle or balance) or (seed, shard, negatives) != (None,) * 3)
+    own = _check_passed_on(options, bool(shuffle or balance) or (shard, negatives) != (None, None))
     network = None if model is None else models.mask_rcnn_in(model)
     fits, channels = ((), None) if network is None else (models.fits_of(network.transform), models.channels_of(network))
     items, usable = _prepared(
@@ -120,7 +120,9 @@ def loader(
         cache_bytes=cache_bytes,
         has_workers=bool(options.get("num_workers")),
     )
-    if not has_sampler:
+    if own:
+        options[own] = UsersPasses(options[own], items.image_ids, seed)
+    else:
         order_for = functools.partial(_order, usable, shuffle is None or shuffle, balance, negatives)
         options["sampler"] = Passes(order_for, seed, shard)
     return torch.utils.data.DataLoader(items, batch_size, **{"collate_fn": _as_lists, **options})
@@ -132,15 +134,15 @@ def _is_compact(masks: str) -> bool:
     return masks == "compact"
 
 
-def _check_passed_on(options: dict[str, Any], chooses_order: bool) -> bool:
-    """Says whether they have a sampler."""
+def _check_passed_on(options: dict[str, Any], chooses_order: bool) -> str | None:
+    """Gives the name of the user's sampler, if they have one."""
     known = [*inspect.signature(torch.utils.data.DataLoader.__init__).parameters, *inspect.signature(loader).parameters]
     for name in options.keys() - known:
         raise ConfigError(f"Neither the loader nor a DataLoader has the option {name!r}.{did_you_mean(name, known)}")
-    has_sampler = any(options.get(name) is not None for name in ("sampler", "batch_sampler"))
-    if has_sampler and chooses_order:
-        raise ConfigError("Your sampler decides the order. Leave out shuffle, seed, shard, balance and negatives.")
-    return has_sampler
+    own = next((name for name in ("batch_sampler", "sampler") if options.get(name) is not None), None)
+    if own and chooses_order:
+        raise ConfigError("Your sampler decides the order. Leave out shuffle, shard, balance and negatives.")
+    return own
 
 
 def _prepared(
@@ -155,6 +157,8 @@ def _prepared(
     cache_bytes: int | None = None,
     has_workers: bool = False,
 ) -> tuple[Items, Usable]:
+    if isinstance(dataset, torch.utils.data.Dataset) and not hasattr(dataset, "image_info"):
+        raise ConfigError("That is a torch dataset. Pass the one of fm.load_dataset; for a part of it, fm.subset.")
     require_prepared(dataset)
     source, num_classes = as_source(dataset), None if network is None else models.num_classes_of(network)
     gate.raise_errors(gate.setup_findings(source, num_classes, type(network).__name__, TorchTrainer.CLASSES))

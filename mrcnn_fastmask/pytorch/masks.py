@@ -62,9 +62,11 @@ class CompactMasks:
         return f"<{len(self)} compact masks of {size_text(self._rectangles.shape)}>"
 
     def __getitem__(self, chosen: Any) -> CompactMasks:
+        if isinstance(chosen, tuple) and len(chosen) and all(part is ... for part in chosen[1:]):  # as of torch.where
+            chosen = chosen[0]
         if isinstance(chosen, tuple):  # as a stock model's first step is
             raise NoTensor(f"These masks are compact. For a model to take them, call fm.accelerate(model). {_DENSE}")
-        indices = np.arange(len(self))[chosen.cpu().numpy() if isinstance(chosen, torch.Tensor) else chosen]
+        indices = torch.arange(len(self))[chosen.cpu() if isinstance(chosen, torch.Tensor) else chosen].numpy()
         if np.ndim(indices) != 1:
             raise NoTensor(f"Compact masks are chosen from by a slice, a list of indices or a list of flags. {_DENSE}")
         return CompactMasks(self._rectangles.select(indices), self._boxes[indices], self._landmarks, self._fits)

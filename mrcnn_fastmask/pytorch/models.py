@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+import contextlib
+from typing import Any, Iterator
 
 import torch
 import torchvision
@@ -66,13 +67,21 @@ def trainer_of(wrapped: torch.nn.Module) -> TorchTrainer:
     return TorchTrainer(given, type(model).__name__, fits[-1].mode if fits else "none")
 
 
-def _strides(backbone: torch.nn.Module, blank: torch.Tensor) -> list[int]:
-    modes = {module: module.training for module in backbone.modules()}
+@contextlib.contextmanager
+def evaluating(model: torch.nn.Module) -> Iterator[None]:
+    """Without gradients, and without batch normalization learning. Afterwards each layer has the mode that it had."""
+    modes = {module: module.training for module in model.modules()}
     try:
+        model.eval()
         with torch.no_grad():
-            features = backbone.eval()(blank)  # in training, batch normalization would learn from it
+            yield
     finally:
         for module, is_training in modes.items():
             module.training = is_training
+
+
+def _strides(backbone: torch.nn.Module, blank: torch.Tensor) -> list[int]:
+    with evaluating(backbone):
+        features = backbone(blank)
     levels = [features] if isinstance(features, torch.Tensor) else features.values()
     return [_PROBE_SIDE // level.shape[-1] for level in levels]

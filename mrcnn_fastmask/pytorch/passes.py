@@ -1,9 +1,11 @@
-"""`Passes`: the sampler that gives each pass its own order and its own draws."""
+"""The samplers that give each pass its own draws. They run in the main process, so workers of any kind follow them."""
 
 from __future__ import annotations
 
-from typing import Callable, Iterator
+import itertools
+from typing import Any, Callable, Iterator, Sequence
 
+import numpy as np
 import torch
 
 from ..sources.order import Order, seed_for
@@ -11,14 +13,14 @@ from .items import Turn
 
 
 class Passes(torch.utils.data.Sampler):  # type: ignore[misc]
-    """It runs in the main process, so workers of every kind follow it. Each iteration is the next pass.
+    """Each iteration is the next pass, in its own order.
 
     Without a `shard`, it asks `torch.distributed` when it is used, which may be set up after the loader is made.
     """
 
     def __init__(self, order_for: Callable[[int], Order], seed: int | None, shard: tuple[int, int] | None) -> None:
         self._order_for, self._seed, self._given_shard = order_for, seed, shard
-        self._drawn_seed = int(torch.randint(1 << 32, ())) if seed is None else seed
+        self._drawn_seed = _seed_of(seed)
         self._pass_length, self._number = order_for(0).pass_length, 0
 
     def set_epoch(self, epoch: int) -> None:
@@ -26,9 +28,7 @@ class Passes(torch.utils.data.Sampler):  # type: ignore[misc]
         self._number = epoch
 
     def _shard(self) -> tuple[int, int]:
-        if self._given_shard is None and torch.distributed.is_available() and torch.distributed.is_initialized():
-            return torch.distributed.get_rank(), torch.distributed.get_world_size()
-        return self._given_shard or (0, 1)
+        return self._given_shard or _own_shard()
 
     def __len__(self) -> int:
         """The same for every shard. The last ones make it up from the start of the pass."""
@@ -41,3 +41,46 @@ class Passes(torch.utils.data.Sampler):  # type: ignore[misc]
         for slot in range(index, slots, count):
             image_id = order.image_at(number * self._pass_length + slot % self._pass_length)
             yield Turn(image_id, order.generator_at(number * slots + slot))
+
+
+class UsersPasses(torch.utils.data.Sampler):  # type: ignore[misc]
+    """A user's sampler, or batch sampler. Its draws follow the epoch that was set on it or on this, and its rank."""
+
+    def __init__(self, sampler: Any, image_ids: Sequence[int], seed: int | None) -> None:
+        self._sampler, self._image_ids, self._seed = sampler, image_ids, _seed_of(seed)
+        self._inner = getattr(sampler, "sampler", sampler)
+        self._epoch = self._passes_since = 0
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the next pass, also of the user's sampler."""
+        self._epoch, self._passes_since = epoch, 0
+        if hasattr(self._inner, "set_epoch"):
+            self._inner.set_epoch(epoch)
+
+    def __len__(self) -> int:
+        return len(self._sampler)
+
+    def __iter__(self) -> Iterator[Turn | list[Turn]]:
+        if getattr(self._inner, "epoch", self._epoch) != self._epoch:
+            self._epoch, self._passes_since = self._inner.epoch, 0
+        key, slots = (
+            [self._seed, self._epoch + self._passes_since, getattr(self._inner, "rank", _own_shard()[0])],
+            itertools.count(),
+        )
+        self._passes_since += 1
+
+        def turn(index: int) -> Turn:
+            return Turn(self._image_ids[index], np.random.default_rng([*key, next(slots)]))
+
+        for item in self._sampler:
+            yield list(map(turn, item)) if np.ndim(item) else turn(item)
+
+
+def _seed_of(given: int | None) -> int:
+    return int(torch.randint(1 << 32, ())) if given is None else given
+
+
+def _own_shard() -> tuple[int, int]:
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        return torch.distributed.get_rank(), torch.distributed.get_world_size()
+    return 0, 1

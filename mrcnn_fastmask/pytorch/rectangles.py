@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core import Array, Instances, Ints, memory
+from ..core.runs import places_in_groups, runs_in
 from ..transforms.resize import torch_sources
 
 
@@ -26,18 +27,11 @@ class Rectangles(NamedTuple):
     @classmethod
     def of(cls, instances: Instances) -> Rectangles:
         """One for each run of pixels along a row."""
-        boxes = instances.boxes.astype(np.intp)
-        heights, widths = boxes[:, 2] - boxes[:, 0], boxes[:, 3] - boxes[:, 1] + 1
-        offsets = np.concatenate([[0], np.cumsum(heights * widths)])
-        # All crops in one line, with a blank before each row.
-        line = memory.allocate((int(offsets[-1]) + 1,), bool)
-        for crop, start, end in zip(instances.crops, offsets.tolist(), offsets[1:].tolist()):
-            line[start:end].reshape(len(crop), -1)[:, 1:] = crop
-        starts, ends = np.flatnonzero(line[1:] != line[:-1]).reshape(-1, 2).T
-        counts = np.diff(starts.searchsorted(offsets))
-        y, x = np.divmod(starts - offsets[:-1].repeat(counts), widths.repeat(counts))
-        corners = np.stack([y, x, y + 1, x + ends - starts], axis=1) + np.tile(boxes[:, :2], 2).repeat(counts, axis=0)
-        return cls(instances.shape, corners.astype(np.int32), counts)
+        rows, starts, ends, counts = runs_in(instances.crops)
+        corners = np.tile(instances.boxes[:, :2], 2).repeat(counts, axis=0)
+        return cls(
+            instances.shape, (np.stack([rows, starts, rows + 1, ends], axis=1) + corners).astype(np.int32), counts
+        )
 
     def owners(self) -> Ints:
         """The mask of each rectangle."""
@@ -66,9 +60,3 @@ class Rectangles(NamedTuple):
         for owner, (y1, x1, y2, x2) in zip(self.owners().tolist(), self.edges.tolist()):
             planes[owner, y1:y2, x1:x2] = 1
         return planes
-
-
-def places_in_groups(counts: Ints) -> Ints:
-    """`[0, 1, 0, 1, 2]` for the counts `[2, 3]`."""
-    places: Ints = np.arange(counts.sum()) - (np.cumsum(counts) - counts).repeat(counts)
-    return places

@@ -12,7 +12,8 @@ import numpy as np
 import torch
 
 from ..core import ConfigError
-from .rectangles import Rectangles, places_in_groups
+from ..core.runs import places_in_groups
+from .rectangles import Rectangles
 
 _BLOCK = 64  # rectangles of one mask that are taken together
 _BLOCKS_ON_A_CPU, _BLOCKS_ON_A_GPU = 48, 4096  # at once: weights that stay in the cache, or 120 MB of them

@@ -63,8 +63,9 @@ class TorchTrainer:
         least, most = int(np.max(self.attributes["min_size"])), int(self.attributes["max_size"])
         sizes, ratios, strides = (self.attributes[key] for key in ("anchor_sizes", "aspect_ratios", "strides"))
         ratios = ratios if np.ndim(ratios[0]) else [ratios] * len(sizes)
-        if not len(sizes) == len(ratios) == len(strides):
-            raise ConfigError(f"{name}: Give one of `anchor_sizes` for each of `strides`, which are {list(strides)}.")
+        for key, by_level in (("anchor_sizes", sizes), ("aspect_ratios", ratios)):
+            if len(by_level) != len(strides):
+                raise ConfigError(f"{name}: Give one of `{key}` for each of `strides`, which are {list(strides)}.")
         if (
             min(np.min(part) for part in (self.attributes["min_size"], most, self.channels, *sizes, *ratios, strides))
             <= 0

@@ -6,15 +6,17 @@ import collections
 import contextlib
 import functools
 import os
+from typing import Sequence
 
 import numpy as np
 
 from .. import formats
 from ..cache import lookup
 from ..cache.store import Store
-from ..core import Inspection, Instances, LabelPixels, Origin, Photo, Rendering, Sample
+from ..core import Floats, Inspection, Instances, LabelPixels, Origin, Photo, Rendering, Sample
 from ..core.errors import ERROR, ConfigError, DataError, Finding, bad_data, log
 from ..formats import frames
+from ..formats.drawn import ShapeRecord
 from ..formats.keys import SourceKeys
 from ..formats.record import Record
 from ..io import files, photos
@@ -83,6 +85,14 @@ class FileSource(CatalogSource):
             [labels[position] for position in sorted(set(range(len(labels))).difference(kept))],
             record.JOINS_PARTS or record.source.split_parts is False,
         )
+
+    def outlines(self, index: int) -> Sequence[Sequence[Floats] | None] | None:
+        record = self.record(index)
+        if not isinstance(record, ShapeRecord):
+            return None
+        rendering = lookup.fetch(record, self.store)
+        drawn = record.outlines(len(rendering.instances))
+        return [drawn[position] for position in self._classified(index, record, rendering)[1]]
 
     def masks_key(self, index: int) -> bytes | None:
         record = self.record(index)

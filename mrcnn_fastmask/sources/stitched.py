@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Callable, Mapping, Sequence
 
-from ..core import Box, Finding, ImageInfo, Instances, Origin, Photo, Sample, Source, bad_data, size_text
+from ..core import Box, Finding, ImageInfo, Instances, Photo, Sample, Source, bad_data, size_text
 from ..io import photos
 from ..transforms import stitching
 from ..transforms.tiling import Pieces
@@ -16,6 +16,7 @@ class Stitched(Source):
     Args:
         tiles: For each image of `whole` that has tiles, the index of the tile at each window.
         load: Gives a tile's instances by that index; as `Pieces`, if it is known what they were cut from.
+        like: The source of the tiles.
     """
 
     def __init__(
@@ -23,14 +24,14 @@ class Stitched(Source):
         whole: Source,
         tiles: Mapping[int, Mapping[Box, int]],
         load: Callable[[int], Instances | Pieces],
-        origin: Origin,
+        like: Source,
     ) -> None:
         self._whole, self._parents, self._tiles, self._load = whole, sorted(tiles), tiles, load
-        self.origin = origin
+        self.origin, self._like = like.origin, like
 
     @property
     def classes(self) -> Sequence[str]:
-        return self._whole.classes
+        return self._like.classes
 
     def __len__(self) -> int:
         return len(self._parents)
@@ -39,7 +40,11 @@ class Stitched(Source):
         return self._whole.findings()
 
     def info(self, index: int) -> ImageInfo:
-        return self._whole.info(self._parents[index])
+        info = self._whole.info(self._parents[index])
+        return info if self.classes == self._whole.classes else info._replace(class_ids=range(len(self.classes)))
+
+    def limits(self) -> Sequence[str]:
+        return self._like.limits()
 
     def photo(self, index: int) -> Photo | None:
         return self._whole.photo(self._parents[index])

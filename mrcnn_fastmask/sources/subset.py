@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Sequence
 
-from ..core import Finding, ImageInfo, Inspection, Instances, Origin, Photo, Sample, Source
+from ..core import Finding, Floats, ImageInfo, Inspection, Instances, Origin, Photo, Sample, Source
 
 
 class Subset(Source):
@@ -48,6 +48,12 @@ class Subset(Source):
     def image_key(self, index: int) -> bytes | None:
         return self.source.image_key(self.chosen[index])
 
+    def outlines(self, index: int) -> Sequence[Sequence[Floats] | None] | None:
+        return self.source.outlines(self.chosen[index])
+
+    def limits(self) -> Sequence[str]:
+        return self.source.limits()
+
     def whole(self) -> Source | None:
         return self.source.whole()
 
@@ -57,3 +63,9 @@ class Subset(Source):
 
     def discard(self, index: int) -> None:
         self.source.discard(self.chosen[index])
+
+
+def chosen_images(source: Source) -> Source:
+    """The source of its `indices`."""
+    indices = list(source.indices())
+    return source if indices == list(range(len(source))) else Subset(source, indices)

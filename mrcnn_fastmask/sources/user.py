@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import os
-from typing import ContextManager, Iterator
+from typing import ContextManager, Iterator, Sequence
 
 from ..cache.store import UnwritableCache
-from ..core import Array, Inspection, Instances, Origin, Photo, Sample, Source, memory, size_text
+from ..core import Array, Floats, Inspection, Instances, Origin, Photo, Sample, Source, memory, size_text
 from ..core.errors import WARNING, DataError, Finding
 from ..io import photos
 from ..io.files import digest
@@ -127,6 +127,10 @@ class UserSource(CatalogSource):
         masks = self._masks()
         with self.exclusive() if isinstance(masks, CachedMasks) else contextlib.nullcontext():
             return None if masks is None else masks.masks_key(index)
+
+    def outlines(self, index: int) -> Sequence[Sequence[Floats] | None] | None:
+        masks = self._masks()
+        return masks.outlines(index) if isinstance(masks, FileSource) else None
 
     def image_key(self, index: int) -> bytes | None:
         """The key of a user's cached masks covers their `load_image` too."""

@@ -83,6 +83,10 @@ class _Step:
                 f"`augmentation` is {what}. Pass an imgaug augmenter, an albumentations pipeline, "
                 "an fm.Warp, a function f(image, masks, rng) -> (image, masks), or a list of those."
             )
+        if type(given).__module__.startswith("torchvision."):
+            raise ConfigError(
+                "`augmentation` is a transform of torchvision. Pass it to pytorch.loader as `transforms`."
+            )
         packages = (kind.__module__.partition(".")[0] for kind in type(given).__mro__)
         library = next((LIBRARIES[package] for package in packages if package in LIBRARIES), None)
         self._function, self._thread_safe = given, thread_safe

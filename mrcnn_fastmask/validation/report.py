@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import collections
-import html
 from typing import Iterator
 
 from ..core import plural
+from ..pages import templates
 from . import page
 from .advice import config_lines, tiles_line
 from .summary import Summary
@@ -36,9 +36,7 @@ class Report(Summary):
         return page.render({"train" if self.details is None else self.details.source.origin.split: self}, title)
 
     def _repr_html_(self) -> str:
-        """In a frame, so that the page's style and the notebook's stay apart."""
-        source = html.escape(self.to_html())
-        return f'<iframe sandbox="allow-scripts" width="100%" height="720" srcdoc="{source}"></iframe>'
+        return templates.in_a_frame(self.to_html())
 
     def __repr__(self) -> str:
         tally = collections.Counter(finding.severity for finding in self.findings)

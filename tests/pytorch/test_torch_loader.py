@@ -200,3 +200,27 @@ def test_error_in_a_worker_keeps_its_kind_and_its_words():
 def test_wrong_options(options, words):
     with pytest.raises(fm.FastMaskError, match=words):
         pytorch.loader(scenes(1), **options)
+
+
+@pytest.mark.parametrize("in_batches", [False, True])
+def test_own_sampler_has_new_draws_for_each_pass_and_rank_and_resumes(in_batches):
+    dataset = fm.subset(painted(1), [0] * 4)
+
+    def make(rank):
+        sampler = torch.utils.data.DistributedSampler(dataset.image_ids, 2, rank, shuffle=False)
+        own = (
+            {"batch_sampler": torch.utils.data.BatchSampler(sampler, 2, False)} if in_batches else {"sampler": sampler}
+        )
+        return pytorch.loader(dataset, augmentation=WARP, seed=0, **own), sampler
+
+    passes = [[one_pass(loader) for _ in range(3)] for loader, _ in map(make, (0, 1))]
+    assert len({total for of_rank in passes for samples in of_rank for _, total in samples}) == 12
+    loader, sampler = make(0)
+    sampler.set_epoch(2)
+    assert one_pass(loader) == passes[0][2]
+
+
+@pytest.mark.parametrize("masks", ["compact", "dense"])
+def test_transform_that_leaves_the_masks_behind_is_named(masks):
+    with pytest.raises(fm.ConfigError, match="`transforms` gave masks"):
+        pytorch.as_dataset(painted(1), masks, transforms=lambda image, target: (image[:, 9:], target))[0]

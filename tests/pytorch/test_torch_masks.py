@@ -184,13 +184,26 @@ def test_image_may_change_its_colours_and_not_its_place(name):
                 losses(model, changed)
 
 
+def test_black_frame_does_not_hide_a_flip():
+    model = fm.accelerate(small_model())
+    for images, targets in pytorch.loader(painted(3, (120, 120)), augmentation=fm.Warp(scale=(0.7, 0.7))):
+        with pytest.raises(fm.ConfigError, match="moved"):
+            losses(model, ([images[0].flip(-1)], targets))
+
+
 def test_boxes_must_stay_with_their_masks():
     model, dataset = fm.accelerate(small_model()), Scenes([(*scene(0, count=4)[:2], [1, 2, 1, 2])])
     (images, [target]), (_, [dense]) = first(dataset), first(dataset, masks="dense")
     for boxes in (target["boxes"] + 1, target["boxes"].flip(0), target["boxes"][1:]):
         with pytest.raises(fm.ConfigError, match="boxes"):
             losses(model, (images, [{**target, "boxes": boxes}]))
-    for keep in (torch.tensor([True, False, True, True]), [3, 0], slice(1, 3), torch.zeros(4, dtype=torch.bool)):
+    for keep in (
+        torch.tensor([True, False, True, True]),
+        [3, 0],
+        (torch.tensor([1]),),
+        slice(1, 3),
+        torch.zeros(4, dtype=torch.bool),
+    ):
         ours, theirs = ([{key: one[key][keep] for key in ("boxes", "labels", "masks")}] for one in (target, dense))
         assert torch.equal(ours[0]["masks"].to_dense(), theirs[0]["masks"])
         assert_same_losses(losses(model, (images, ours)), losses(small_model(), (images, theirs)))

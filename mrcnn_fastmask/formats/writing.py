@@ -1,0 +1,94 @@
+"""What every format's writer shares."""
+
+from __future__ import annotations
+
+import abc
+import io
+import json
+from typing import Callable, ClassVar, NamedTuple, Sequence, SupportsInt
+
+from PIL import Image
+
+from ..core import Array, Floats, Instances, Json
+from ..io import files
+
+
+class Annotated(NamedTuple):
+    """One image to write.
+
+    Attributes:
+        number: Its id, for a format that has ids.
+        photo: The path of its file from the data set's folder, with forward slashes. No other has that stem.
+        outlines: For each instance, its polygons if it was drawn as such.
+    """
+
+    number: int
+    photo: str
+    photo_bytes: int
+    instances: Instances
+    outlines: Sequence[Sequence[Floats] | None]
+
+    @property
+    def name(self) -> str:
+        """That of its file."""
+        return self.photo.rpartition("/")[2]
+
+    @property
+    def stem(self) -> str:
+        """Its `name` without the extension."""
+        return files.stem_of(self.name)
+
+
+class Writer(abc.ABC):
+    """Writes one data set.
+
+    Args:
+        classes: Without the background.
+        put: Writes a file, given its path from the data set's folder.
+        count: Adds to the tally of something that the format cannot hold, given what it is and how many.
+    """
+
+    HAS_CROWDS: ClassVar[bool] = False
+    HAS_SCORES: ClassVar[bool] = False
+    HAS_SHAPES: ClassVar[bool] = False
+
+    def __init__(
+        self, classes: Sequence[str], put: Callable[[str, bytes], None], count: Callable[[str, SupportsInt], None]
+    ) -> None:
+        self.classes, self.put, self.count = classes, put, count
+
+    @abc.abstractmethod
+    def add(self, image: Annotated) -> object:
+        """On any thread. Write the image's own files, and give what `finish` needs of it."""
+
+    @abc.abstractmethod
+    def finish(self, rows: Sequence[Json], has_photos: bool) -> dict[str, Json]:
+        """Write the files of all images, and give the keys that read everything. The photos may lie elsewhere."""
+
+    def names(self, instances: Instances) -> list[str]:
+        """The class of each."""
+        return instances.names(["", *self.classes])
+
+
+def json_bytes(value: Json, indent: int | None = None) -> bytes:
+    """In ASCII, since many tools read JSON in the machine's code page."""
+    return json.dumps(value, indent=indent, separators=None if indent else (",", ":")).encode()
+
+
+def png_bytes(pixels: Array) -> bytes:
+    """Of 8 or 16 bits."""
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "PNG", compress_level=1)
+    return file.getvalue()
+
+
+def numbers(values: Array) -> Json:
+    """Coordinates as short lists: without the noise of arithmetic, and whole ones without a point."""
+    rounded = values.round(6)
+    return (rounded if (rounded % 1).any() else rounded.astype(int)).tolist()
+
+
+def scores_of(instances: Instances) -> list[dict[str, float]]:
+    """For each, the key to add, if it has a score. Nine digits give the same float32 back."""
+    scores = instances.scores
+    return [{}] * len(instances) if scores is None else [{"score": float(f"{score:.9g}")} for score in scores.tolist()]
