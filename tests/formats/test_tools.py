@@ -8,6 +8,9 @@ import pytest
 from format_helpers import dump, feature, load
 from helpers import assert_masks, blobs, photo, write, write_rotated
 from PIL import Image
+from pycocotools.coco import COCO
+from pycocotools.mask import toBbox
+from training_helpers import Scenes
 
 import mrcnn_fastmask as fm
 from mrcnn_fastmask.cli import main
@@ -176,3 +179,56 @@ def test_roifile(tmp_path):
         ImagejRoi.frompoints(ring).tofile(tmp_path / "data/a_rois.zip", name=None if number else "0001-0002")
     masks = np.dstack([points_in_poly(centres, ring).reshape(SHAPE) for ring in outlines])
     assert_masks(fm.load_dataset(by_init(tmp_path / "data")), masks, [1] * 5)
+
+
+def saved_as(folder, kind):
+    """Discs with holes, which are traced; and their masks."""
+    y, x = np.indices((120, 160))
+    masks = np.dstack([np.abs(np.hypot(y - 50, x - at) - 24) < width for at, width in ((40, 30), (120, 9))])
+    masks[100:, :30, 0] = kind != "yolo"
+    fm.save(Scenes([(photo((120, 160)), masks, [2, 1])]), folder, kind)
+    return masks
+
+
+def assert_close(got, masks):
+    assert ((got & masks).sum(axis=(0, 1)) / (got | masks).sum(axis=(0, 1))).min() >= 0.97
+
+
+def test_pycocotools_reads_what_is_saved(tmp_path):
+    masks, coco = saved_as(tmp_path, "coco"), COCO(str(tmp_path / "annotations.json"))
+    annotations = coco.loadAnns(coco.getAnnIds())
+    np.testing.assert_array_equal(np.dstack([coco.annToMask(one) for one in annotations]), masks)
+    assert [one["bbox"] for one in annotations] == [toBbox(one["segmentation"]).tolist() for one in annotations]
+    assert [coco.cats[one["category_id"]]["name"] for one in annotations] == ["dog", "cat"]
+
+
+def test_labelme_reads_what_is_saved(tmp_path):
+    utils, files = pytest.importorskip("labelme.utils"), pytest.importorskip("labelme._label_file")
+    masks, read = saved_as(tmp_path, "labelme"), files.read_label_file(str(tmp_path / "images/scene 0.json"))
+    classes, instances = utils.shapes_to_label((120, 160), read.shapes, {"_background_": 0, "cat": 1, "dog": 2})
+    assert_close(np.dstack([classes == 2, classes == 1]), masks)
+    assert instances.max() == 2 and read.image_data
+
+
+def test_ultralytics_reads_what_is_saved(tmp_path, ultralytics):
+    masks, described = saved_as(tmp_path, "yolo"), ultralytics.check_det_dataset(tmp_path / "data.yaml")
+    path = f"{described['train']}/scene 0.png"
+    _, rows, _, segments, *_ = ultralytics.verify_image_label(
+        (path, *ultralytics.img2label_paths([path]), "", False, 2, 0, 0, False)
+    )
+    assert [described["names"][key] for key in rows[:, 0]] == ["dog", "cat"]
+    assert_close(
+        np.dstack([ultralytics.polygon2mask((120, 160), [(one * (160, 120)).ravel()]) for one in segments]) > 0, masks
+    )
+
+
+@pytest.mark.parametrize("kind", ["coco", "yolo"])
+def test_supervision_reads_what_is_saved(tmp_path, kind):
+    sv, masks = pytest.importorskip("supervision"), saved_as(tmp_path, kind)
+    places = ["images", "annotations.json"] if kind == "coco" else ["images", "labels", "data.yaml"]
+    dataset = getattr(sv.DetectionDataset, f"from_{kind}")(
+        *(str(tmp_path / place) for place in places), force_masks=True
+    )
+    detections = dataset[0][2]
+    assert [dataset.classes[key] for key in detections.class_id] == ["dog", "cat"]
+    assert_close(np.asarray(detections.mask).transpose(1, 2, 0), masks)

@@ -1,0 +1,114 @@
+"""`predict` and `ap_callback` against the real host that is installed."""
+
+import types
+import warnings
+
+import numpy as np
+import pytest
+from prediction_helpers import soft_masks
+from training_helpers import Scenes, scene, scenes
+
+import mrcnn_fastmask as fm
+from mrcnn_fastmask.matterport import detector
+
+with warnings.catch_warnings():
+    warnings.simplefilter("ignore")
+    import hosts
+
+pytestmark = [pytest.mark.skipif(hosts.NAME is None, reason="no host"), pytest.mark.filterwarnings("ignore")]
+# With these, a network of random weights finds something.
+SETTINGS = {**hosts.QUICK, "NUM_CLASSES": 3, "POST_NMS_ROIS_INFERENCE": 20, "DETECTION_MAX_INSTANCES": 5}
+
+
+@pytest.fixture(autouse=True)
+def old_names(monkeypatch):
+    monkeypatch.setattr(np, "bool", getattr(np, "bool", bool), raising=False)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_pixels_are_those_of_unmold_detections(seed):
+    rng = np.random.RandomState(seed)
+    shape, window = (*rng.randint(30, 400, 2).tolist(), 3), np.array([16, 0, 112, 128])
+    corners = np.sort(rng.randint((16, 0), (112, 128), (12, 2, 2)), axis=1).reshape(-1, 4) / 127
+    detections = np.column_stack([corners, [*rng.randint(1, 3, 10), 0, 2], rng.rand(12)]).astype(np.float32)
+    output = detector.Output(
+        detections, np.stack([soft_masks(rng, 12) for _ in range(3)], 3), shape, (128, 128, 3), window
+    )
+    _, class_ids, scores, masks = hosts.modellib.MaskRCNN.unmold_detections(None, *output)
+    (ours, count), theirs = detector.unmolded(output), fm.Instances.from_dense(masks, class_ids, scores)
+    assert (count, ours.class_ids.tolist(), ours.scores.tolist()) == (
+        10,
+        theirs.class_ids.tolist(),
+        theirs.scores.tolist(),
+    )
+    np.testing.assert_array_equal(ours.to_dense(), theirs.to_dense())
+
+
+def tamed(model):
+    """Random weights overflow to the same score for everything."""
+    for layer in model.keras_model.layers:
+        if layer.name.startswith("fpn_c"):
+            layer.set_weights([array * 1e-3 for array in layer.get_weights()])
+    return model
+
+
+@pytest.fixture(scope="module")
+def inference(tmp_path_factory):
+    config = hosts.make_config(**SETTINGS, IMAGES_PER_GPU=2)
+    config.DETECTION_MIN_CONFIDENCE = 0
+    model = tamed(hosts.modellib.MaskRCNN("inference", config, str(tmp_path_factory.mktemp("logs"))))
+    classifier = model.keras_model.get_layer("mrcnn_class_logits")
+    classifier.set_weights([classifier.get_weights()[0], np.array([-30, 0, 0])])
+    return model
+
+
+def test_predict_gives_what_detect_does(inference, monkeypatch):
+    dataset = scenes(3)
+    found = fm.predict(inference, dataset)
+    for index, (image, *_) in enumerate(dataset.items):
+        result = inference.detect([image, image])[0]
+        theirs, ours = (
+            fm.Instances.from_dense(result["masks"], result["class_ids"], result["scores"]),
+            found.load_instances(index),
+        )
+        assert ours.class_ids.tolist() == theirs.class_ids.tolist() != []
+        np.testing.assert_allclose(ours.scores, theirs.scores, atol=1e-5)
+        assert (ours.to_dense() != theirs.to_dense()).sum() <= 2
+    assert "DETECTION_MAX_INSTANCES is 5" in str(fm.evaluate(dataset, found))
+    unmold = hosts.utils.unmold_mask
+    monkeypatch.setattr(hosts.utils, "unmold_mask", lambda *arguments: ~unmold(*arguments))
+    with pytest.raises(fm.ConfigError, match="gives other masks"):
+        fm.predict(inference, dataset)
+
+
+def test_training_logs_its_ap_and_leaves_its_classes(inference, tmp_path):
+    keras, dataset = hosts.modellib.keras, Scenes([scene(seed, (90, 100)) for seed in range(3)])
+    config = hosts.make_config(**SETTINGS, STEPS_PER_EPOCH=1, VALIDATION_STEPS=1)
+    model, seen = tamed(hosts.make_model(config, inference.model_dir)), []
+    with pytest.raises(fm.ConfigError, match='mode="inference"'):
+        fm.ap_callback(model, dataset)
+    best = str(tmp_path / "best.h5")
+    callbacks = [
+        keras.callbacks.LambdaCallback(on_epoch_end=lambda epoch, logs: seen.append(logs.get("val_mask_ap"))),
+        keras.callbacks.ModelCheckpoint(best, "val_mask_ap", save_best_only=True, save_weights_only=True, mode="max"),
+        fm.ap_callback(inference, dataset, every=2),
+    ]
+    if hosts.NAME == "mrcnn":
+        hosts.train(fm.accelerate(model), dataset, dataset, 2, custom_callbacks=callbacks)
+    else:
+        hosts.train(fm.accelerate(model, callbacks=callbacks), dataset, dataset, 2)
+    assert (
+        seen == [None, fm.evaluate(dataset, fm.predict(inference, dataset)).mask_ap] and (tmp_path / "best.h5").exists()
+    )
+    for name in ("mrcnn_class_logits", "rpn_model", "bn_conv1"):
+        pair = (
+            sorted(array.sum() for array in one.keras_model.get_layer(name).get_weights()) for one in (model, inference)
+        )
+        assert next(pair) == next(pair)
+
+    assert fm.predict(inference, [dataset.load_image(0)]).class_names == ["BG", "cat", "dog"]
+    with pytest.raises(fm.ConfigError, match="trained on 'cat', 'dog'"):
+        fm.predict(inference, dataset, ["dog", "cat"])
+    holder = types.SimpleNamespace(callbacks=[keras.callbacks.EarlyStopping("val_mask_ap"), callbacks[-1]])
+    with pytest.raises(fm.ConfigError, match='mode="max"'):
+        (lambda self: callbacks[-1].on_train_begin())(holder)
