@@ -12,7 +12,7 @@ from .class_lists import inner_model
 
 def made_for(model: object, behaviour: type, *arguments: object) -> Any:
     """An object of `behaviour` that is also a Keras callback. None if the host's module has no Keras."""
-    base = getattr(getattr(hosts.factories_of(model)[0].home.get("keras"), "callbacks", None), "Callback", None)
+    base = getattr(getattr(_keras_of(model), "callbacks", None), "Callback", None)
     return None if base is None else type(behaviour.__name__, (behaviour, base), {})(*arguments)
 
 
@@ -48,12 +48,25 @@ class Score:
 
     def on_epoch_end(self, epoch: int, logs: dict[str, object] | None = None) -> None:
         if (epoch + 1) % self._every == 0:
-            trained = {layer.name: layer for layer in _layers(self.model)}
-            for layer in _layers(self._inference.keras_model):
-                if layer.name not in trained:
-                    raise ConfigError(f"The model in training has no layer {layer.name!r}. Give both one architecture.")
-                layer.set_weights(trained[layer.name].get_weights())
+            _copy_weights(self.model, self._inference)
             (logs if logs is not None else {})[self._key] = self._measure()
+
+
+def _copy_weights(training: Any, inference: Any) -> None:
+    """All in one call: layer by layer, TensorFlow 1 takes a minute."""
+    trained = {layer.name: layer.weights for layer in _layers(training)}
+    pairs: list[tuple[Any, Any]] = []
+    for layer in _layers(inference.keras_model):
+        if [list(own.shape) for own in layer.weights] != [list(own.shape) for own in trained.get(layer.name, ())]:
+            raise ConfigError(f"The model in training has no layer like {layer.name!r}. Give both one architecture.")
+        pairs += zip(layer.weights, trained[layer.name])
+    backend = _keras_of(inference).backend
+    values = backend.batch_get_value([theirs for _, theirs in pairs])
+    backend.batch_set_value([(own, value) for (own, _), value in zip(pairs, values)])
+
+
+def _keras_of(model: object) -> Any:
+    return hosts.factories_of(model)[0].home.get("keras")
 
 
 def _takes_the_lowest(callback: Any) -> bool:

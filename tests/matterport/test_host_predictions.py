@@ -16,8 +16,25 @@ with warnings.catch_warnings():
     import hosts
 
 pytestmark = [pytest.mark.skipif(hosts.NAME is None, reason="no host"), pytest.mark.filterwarnings("ignore")]
-# With these, a network of random weights finds something.
-SETTINGS = {**hosts.QUICK, "NUM_CLASSES": 3, "POST_NMS_ROIS_INFERENCE": 20, "DETECTION_MAX_INSTANCES": 5}
+
+
+def backbone(image, stage5, train_bn):
+    """It is built in a moment, and its outputs are small enough for a network of random weights to find something."""
+    layers = hosts.modellib.KL
+    stages = [
+        hosts.modellib.BatchNorm(name="bn_conv1")(layers.Lambda(lambda pixels: pixels / 64)(image), training=False)
+    ]
+    for number in range(5):
+        stages.append(layers.Conv2D(8, 3, strides=2, padding="same", name=f"stage{number}")(stages[-1]))
+    return stages[1:]
+
+
+def make_config(**changes):
+    sizes = {"NUM_CLASSES": 3, "POST_NMS_ROIS_INFERENCE": 20, "DETECTION_MAX_INSTANCES": 5}
+    config = hosts.make_config(**hosts.QUICK, **sizes, **changes)
+    config.BACKBONE, config.DETECTION_MIN_CONFIDENCE = backbone, 0
+    config.COMPUTE_BACKBONE_SHAPE = lambda shape: np.array([np.array(shape[:2]) // n for n in config.BACKBONE_STRIDES])
+    return config
 
 
 @pytest.fixture(autouse=True)
@@ -44,21 +61,12 @@ def test_pixels_are_those_of_unmold_detections(seed):
     np.testing.assert_array_equal(ours.to_dense(), theirs.to_dense())
 
 
-def tamed(model):
-    """Random weights overflow to the same score for everything."""
-    for layer in model.keras_model.layers:
-        if layer.name.startswith("fpn_c"):
-            layer.set_weights([array * 1e-3 for array in layer.get_weights()])
-    return model
-
-
 @pytest.fixture(scope="module")
 def inference(tmp_path_factory):
-    config = hosts.make_config(**SETTINGS, IMAGES_PER_GPU=2)
-    config.DETECTION_MIN_CONFIDENCE = 0
-    model = tamed(hosts.modellib.MaskRCNN("inference", config, str(tmp_path_factory.mktemp("logs"))))
-    classifier = model.keras_model.get_layer("mrcnn_class_logits")
-    classifier.set_weights([classifier.get_weights()[0], np.array([-30, 0, 0])])
+    model = hosts.modellib.MaskRCNN("inference", make_config(IMAGES_PER_GPU=2), str(tmp_path_factory.mktemp("logs")))
+    for name, bias in (("mrcnn_class_logits", [-30, 0, 0]), ("mrcnn_mask", [30] * 3)):  # an object, with pixels
+        layer = model.keras_model.get_layer(name)
+        layer.set_weights([layer.get_weights()[0], np.array(bias)])
     return model
 
 
@@ -83,8 +91,8 @@ def test_predict_gives_what_detect_does(inference, monkeypatch):
 
 def test_training_logs_its_ap_and_leaves_its_classes(inference, tmp_path):
     keras, dataset = hosts.modellib.keras, Scenes([scene(seed, (90, 100)) for seed in range(3)])
-    config = hosts.make_config(**SETTINGS, STEPS_PER_EPOCH=1, VALIDATION_STEPS=1)
-    model, seen = tamed(hosts.make_model(config, inference.model_dir)), []
+    config = make_config(STEPS_PER_EPOCH=1, VALIDATION_STEPS=1)
+    model, seen = hosts.make_model(config, inference.model_dir), []
     with pytest.raises(fm.ConfigError, match='mode="inference"'):
         fm.ap_callback(model, dataset)
     best = str(tmp_path / "best.h5")

@@ -132,7 +132,7 @@ class _Pairs:
         keys = {"format": kind, "images": self._naming.images, "annotations": template, **keys}
         likelihood = (
             group.are_photos,
-            not words.is_derived(joined(group.folder, self._naming.images)),
+            words.originality(self._naming.images),
             *words.nearness(photos[0], own[0]),
             len(photos),
             words.hint(self._naming.images) == "photo",

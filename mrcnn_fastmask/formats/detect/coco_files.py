@@ -14,6 +14,7 @@ from .guess import Guess
 from .named_photos import guess_for, use_excerpt
 from .tree import Tree, folder_of, name_of, stem_of
 
+_MANY = 20  # annotations, of which not all are really crowds
 LARGE = 4_000_000  # characters, above which only an excerpt is tried
 
 
@@ -68,7 +69,9 @@ def excerpt(content: str) -> dict[str, Json] | None:
 
 def _look_at_coco(guess: Guess, categories: Sequence[Json], content: str) -> None:
     crowds = len(re.findall(r'"iscrowd"\s*:\s*"?(?:1|true)', content))
-    if coco.are_many_crowds(crowds, content.count('"category_id"')):
+    if _MANY <= crowds == content.count('"category_id"'):
+        guess.settle("crowds", "objects", "every annotation is a crowd, as CVAT and supervision make brushed masks.")
+    elif coco.are_many_crowds(crowds, content.count('"category_id"')):
         question = f"{crowds:,} annotations are crowds, as CVAT and supervision make every brushed mask."
         guess.ask("crowds", f"{question} `objects` trains on them; `ignore` does not.", ["objects", "ignore"])
     parents = {entry.get("supercategory") for entry in categories if coco.id_text(entry["id"]) != "0"}

@@ -54,7 +54,12 @@ class Guess:
     def __post_init__(self) -> None:
         self.keys = {key: value for key, value in self.keys.items() if value is not None}
         paths = (self.keys.get(key) for key in ("images", "annotations"))
-        self.split = self.split or words.split_of("/".join(path for path in paths if isinstance(path, str))) or "train"
+        images, annotations = (path if isinstance(path, str) else "" for path in paths)
+        # Photos that a program has put in `test_output` do not make a split of annotations that lie elsewhere.
+        parts = [
+            part for part in images.split("/") if not annotations or part in annotations or not words.is_derived(part)
+        ]
+        self.split = self.split or words.split_of("/".join(filter(None, [*parts, annotations]))) or "train"
 
     @property
     def format(self) -> str:

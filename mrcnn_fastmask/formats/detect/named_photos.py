@@ -18,7 +18,7 @@ def photos_for(tree: Tree, path: str, names: Iterable[str]) -> tuple[str | list[
     for name in [posixpath.normpath(name) for name in spread(spelled, 3) if "/" in name.lstrip("./")]:
         bases = [found[: -len(name)] for found in tree.paths if found == name or found.endswith(f"/{name}")]
         if bases:  # the names are paths from some folder
-            base = max(bases, key=lambda base: (not words.is_derived(base), words.nearness(path, base)))
+            base = max(bases, key=lambda base: (words.originality(base), words.nearness(path, base)))
             return base.rstrip("/") or ".", [
                 p for p in (posixpath.normpath(base + n) for n in spelled) if p in tree.files
             ]
@@ -54,7 +54,7 @@ def photos_for(tree: Tree, path: str, names: Iterable[str]) -> tuple[str | list[
 
 def _likeness(group: Pictures, path: str, has_most: bool) -> tuple[int, ...]:
     split, *others = words.nearness(f"{path.rpartition('.')[0]}/", group.paths[0])  # site1.json is nearest to site1/
-    return (group.are_photos, not words.is_derived(group.folder), split, has_most, *others)
+    return (group.are_photos, words.originality(group.folder), split, has_most, *others)
 
 
 def guess_for(tree: Tree, kind: str, path: str, names: Iterable[str], **keys: Any) -> Guess:

@@ -43,6 +43,11 @@ def is_derived(path: str) -> bool:
     return _DERIVED.search(path.lower()) is not None
 
 
+def originality(path: str) -> int:
+    """Lower for each such word, since `output/photos` still comes before `output/overlays`."""
+    return -len(_DERIVED.findall(path.lower()))
+
+
 def without_derived(stem: str) -> str:
     """The longest part of a name that has no such word."""
     parts = re.sub(rf"[a-z]*?(?:{_DERIVED.pattern})[a-z]*", "/", stem.lower()).split("/")

@@ -632,3 +632,18 @@ def test_frame_may_be_proved_by_a_photo_outside_the_sample(data):
         shape = {"classTitle": "cat", "geometryType": "polygon", "points": {"exterior": [[1, 1], [9, 1], [9, 9]]}}
         dump(data / f"ann/{n:02}.jpg.json", {"size": {"height": SHAPE[0], "width": SHAPE[1]}, "objects": [shape]})
     assert len(found(init(data), data)) == 90
+
+
+def test_photos_in_a_programs_output_are_not_its_overlays_and_make_no_split(data):
+    for n, folder in enumerate(("AnnotationsVisualization", "JPEGImages")):
+        write(data / f"test_output/{folder}/a.png", photo(SHAPE, n))
+    annotate(data, "labelme")
+    write(data / "other/b.png", photo(SHAPE))
+    dump(data / "other/b.json", labelme([{"label": "cat", "points": [[1, 1], [9, 1], [9, 9]]}], "b", imagePath="b.png"))
+    assert sorted(found(init(data), data)) == ["other/b.png", "test_output/JPEGImages/a.png"]
+
+
+def test_file_of_nothing_but_crowds_means_objects(data):
+    write(data / "a.png", photo(SHAPE))
+    dump(data / "coco.json", coco([{"segmentation": [outline(*box)], "iscrowd": 1} for box in BOXES * 10]))
+    assert fm.load_dataset(init(data)).load_mask(0)[1].tolist() == [1] * 20
