@@ -29,6 +29,7 @@ from scipy import ndimage
 from timing import ms, versus
 
 import mrcnn_fastmask as fm
+from mrcnn_fastmask.cache import entry
 from mrcnn_fastmask.dataset.view import SourceDataset
 from mrcnn_fastmask.formats import coco
 from mrcnn_fastmask.matterport.detector import Output, unmolded
@@ -76,7 +77,7 @@ def usual_ap(truth: hotcoco.COCO, outputs: list[Output]) -> float:
         _, class_ids, scores, masks = MaskRCNN.unmold_detections(None, *output)
         encoded = pycocotools.mask.encode(np.asfortranarray(masks.view(np.uint8)))
         found += rows(number, [{**rle, "counts": rle["counts"].decode()} for rle in encoded], class_ids, scores)
-    return ap_by(hotcoco, truth, found)
+    return ap_by(hotcoco, truth, [row for row in found if pycocotools.mask.area(row["segmentation"])])  # as we do
 
 
 def our_ap(dataset: fm.FastMaskDataset, outputs: list[Output]) -> float:
@@ -86,11 +87,27 @@ def our_ap(dataset: fm.FastMaskDataset, outputs: list[Output]) -> float:
     return fm.evaluate(dataset, SourceDataset(found, dataset), 100).mask_ap
 
 
-def by_their_matcher(library: object, truth: object, outputs: list[Output]) -> float:
-    found = []
-    for number, (instances, _) in enumerate(map(unmolded, outputs), 1):
-        found += rows(number, coco._rles(instances), instances.class_ids, instances.scores)
-    return ap_by(library, truth, found, "COCOeval_faster")
+def by_their_matcher(library: object, dataset: fm.FastMaskDataset, outputs: list[Output]) -> None:
+    """The AP of masks and of boxes from the same inputs as ours, but no confusion matrix and no disagreements."""
+    found, labels, images = [], [], []
+    for index, output in enumerate(outputs):
+        detections = entry.decode(packed(unmolded(output)[0])).instances
+        for side, instances in ((found, detections), (labels, dataset.load_instances(index))):
+            scores = np.ones(len(instances)) if instances.scores is None else instances.scores
+            own = rows(index + 1, coco._rles(instances), instances.class_ids, scores)
+            for row, (y1, x1, y2, x2), area in zip(own, instances.boxes.tolist(), instances.areas.tolist()):
+                side.append(
+                    {**row, "id": len(side) + 1, "bbox": [x1, y1, x2 - x1, y2 - y1], "area": area, "iscrowd": 0}
+                )
+        images.append({"id": index + 1, "height": output.shape[0], "width": output.shape[1]})
+    categories = [{"id": key, "name": name} for key, name in enumerate(scenes.CLASSES, 1)]
+    truth, results = (
+        library.COCO({"images": images, "categories": categories, "annotations": side}) for side in (labels, found)
+    )
+    for kind in ("segm", "bbox"):
+        run = library.COCOeval_faster(truth, results, kind, print_function=lambda *words: None)
+        run.evaluate()
+        run.accumulate()
 
 
 def as_polygons(folder: Path, kind: scenes.Kind, count: int) -> Path:
@@ -175,7 +192,7 @@ def main() -> None:
                 races["To AP, with faster-coco-eval's matcher"] = (
                     "ap",
                     usual,
-                    functools.partial(by_their_matcher, peer, peer.COCO(labels), outputs),
+                    functools.partial(by_their_matcher, peer, dataset, outputs),
                 )
             for title, (goal, theirs, ours) in races.items():
                 times = timing.race({"theirs": theirs, "ours": ours}, rounds=3)

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 from ..core import ConfigError
 
 _CLASSES = ("circle", "square", "triangle")
-_IMAGES, _HEIGHT, _WIDTH = 48, 240, 320
+_IMAGES, _UNLABELLED, _HEIGHT, _WIDTH = 48, 12, 240, 320
 _CONFIG = """\
 # Written by `fastmask demo`.
 classes: [circle, square, triangle]
@@ -33,7 +33,7 @@ def write_demo(folder: str) -> str:
                 return config
     if os.path.exists(folder) and (not os.path.isdir(folder) or os.listdir(folder)):
         raise ConfigError(f"{folder}: It already holds other files. Give the demo a new or empty folder.")
-    for subfolder in ("images", "masks", "names"):
+    for subfolder in ("images", "masks", "names", "unlabelled"):
         os.makedirs(os.path.join(folder, subfolder))
     rng = np.random.RandomState(0)
     for number in range(_IMAGES):
@@ -41,6 +41,8 @@ def write_demo(folder: str) -> str:
         photo.save(os.path.join(folder, "images", f"{number:03}.jpg"), quality=90)
         label_image.save(os.path.join(folder, "masks", f"{number:03}.png"))
         _write(os.path.join(folder, "names", f"{number:03}.yaml"), "\n- ".join(["label_names:", *names]) + "\n")
+    for number in range(_IMAGES, _IMAGES + _UNLABELLED):
+        _scene(rng)[0].save(os.path.join(folder, "unlabelled", f"{number:03}.jpg"), quality=90)
     _write(config, _CONFIG)
     return config
 

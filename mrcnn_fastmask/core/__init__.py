@@ -13,7 +13,7 @@ from .errors import (
     log,
     user_errors,
 )
-from .instances import Box, Instances, Patch, tight_patch, tight_planes, union
+from .instances import Box, Instances, Outlines, Patch, tight_patch, tight_planes, union
 from .rendering import Rendering, no_pixels, within_limit
 from .source import Bands, ImageInfo, Inspection, LabelPixels, Origin, Photo, Sample, Source
 from .typing import Array, ArrayLike, Bools, DTypeLike, Floats, Ints, Json, Protocol

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple, Sequence, Tuple
+from typing import NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from . import memory
 from .typing import Array, ArrayLike, Bools, Floats, Ints
 
 Box = Tuple[int, int, int, int]  # (y1, x1, y2, x2), half-open
+# For each instance that was drawn as plain polygons, their `[N, 2]` vertices, x before y.
+Outlines = Sequence[Optional[Sequence[Floats]]]
 
 
 class Patch(NamedTuple):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any, Callable, Mapping, NamedTuple, Sequence
 
 from .errors import WARNING, Finding
-from .instances import Box, Instances
-from .typing import Array, Floats, Protocol
+from .instances import Box, Instances, Outlines
+from .typing import Array, Protocol
 
 
 class Sample(NamedTuple):
@@ -179,8 +179,8 @@ class Source(Protocol):
         """The same for the pixels of an image that has no `photo`."""
         return None
 
-    def outlines(self, index: int) -> Sequence[Sequence[Floats] | None] | None:
-        """For each instance that was drawn as plain polygons, their `[N, 2]` vertices, x before y."""
+    def drawn(self, index: int) -> tuple[Instances, Outlines] | None:
+        """`instances` with their polygons, from one reading of a file of drawn shapes. None if there is no such."""
         return None
 
     def limits(self) -> Sequence[str]:

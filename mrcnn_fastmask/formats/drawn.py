@@ -13,6 +13,7 @@ from ..core import (
     Floats,
     Instances,
     Json,
+    Outlines,
     Patch,
     Rendering,
     limits,
@@ -163,17 +164,11 @@ class ShapeRecord(Record):
         x, y = np.concatenate([np.zeros((1, 2)), *_outlines(self.parsed().shapes)]).max(axis=0).tolist()
         return y, x
 
-    def outlines(self, rendered: int) -> list[Sequence[Floats] | None]:
-        """For each of the `rendered` instances, its polygons, unless it has a hole or a part of another kind."""
-        shapes, stated, *_ = self.parsed()
-        if len(shapes) != rendered:  # some have no pixel
-            shapes = [shape for shape in shapes if _drawn(shape, self.frame(stated)) is not None]
-        are_plain = (all(len(part.rings) == 1 and not part.has_holes for part in shape.parts) for shape in shapes)
-        return [
-            [part.rings[0] for part in shape.parts] if is_plain else None for shape, is_plain in zip(shapes, are_plain)
-        ]
-
     def render(self) -> Rendering:
+        return self.render_with_outlines()[0]
+
+    def render_with_outlines(self) -> tuple[Rendering, Outlines]:
+        """An instance has no outlines if it has a hole, or a part that is no polygon."""
         shapes, stated, found, holes = self.parsed()
         frame = self.frame(stated)
         limits.check(len(shapes), limits.INSTANCES, "instances", self.annotation)
@@ -198,9 +193,8 @@ class ShapeRecord(Record):
         signs = [-1 if shape.is_crowd else 1 for shape in shapes]
         has_scores = any(shape.score is not None for shape in shapes)  # one that a person has added since is certain
         scores = [1 if shape.score is None else shape.score for shape in shapes] if has_scores else None
-        return Rendering(
-            Instances.from_patches(frame, patches, [shape.label for shape in shapes], signs, scores), notes
-        )
+        instances = Instances.from_patches(frame, patches, [shape.label for shape in shapes], signs, scores)
+        return Rendering(instances, notes), [_polygons(shape) for shape, patch in zip(shapes, patches) if patch]
 
     def _check_points(self, shapes: Sequence[Shape], frame: tuple[int, int]) -> list[Finding]:
         """Refuse coordinates that would crash or stall a rasterizer, and those that are not pixels."""
@@ -227,6 +221,11 @@ class ShapeRecord(Record):
 
 def _outlines(shapes: Sequence[Shape]) -> list[Floats]:
     return [part.points_xy for shape in shapes for part in shape.parts if part.points_xy is not None]
+
+
+def _polygons(shape: Shape) -> list[Floats] | None:
+    rings = [part.rings[0] for part in shape.parts if len(part.rings) == 1 and not part.has_holes]
+    return rings if len(rings) == len(shape.parts) else None
 
 
 def _drawn(shape: Shape, frame: tuple[int, int]) -> Patch | None:

@@ -264,7 +264,7 @@ class LabelmeFile(ShapeRecord):
             if isinstance(group, str) and group.lower() in ("null", "none", ""):
                 cause = f"A group_id is the text {group!r}. It is read as no group, where labelme would join them."
                 notes[group], group = Finding(WARNING, "text-group-id", "", cause, "Write null, without quotes."), None
-            key: tuple[str, object] = label, index if group is None else str(group)
+            key: tuple[str, object] = (label, index if group is None else str(group))
             groups[key].append((part, len(holes)))
             scores.setdefault(key, score_of(shape.get("score")))
         found = []

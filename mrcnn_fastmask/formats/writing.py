@@ -9,7 +9,7 @@ from typing import Callable, ClassVar, NamedTuple, Sequence, SupportsInt
 
 from PIL import Image
 
-from ..core import Array, Floats, Instances, Json
+from ..core import Array, Instances, Json, Outlines
 from ..io import files
 
 
@@ -26,7 +26,7 @@ class Annotated(NamedTuple):
     photo: str
     photo_bytes: int
     instances: Instances
-    outlines: Sequence[Sequence[Floats] | None]
+    outlines: Outlines
 
     @property
     def name(self) -> str:

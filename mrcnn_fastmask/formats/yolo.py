@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from typing import Mapping, NamedTuple, Sequence
 
@@ -246,21 +247,28 @@ class Writer(writing.Writer):
     HAS_SHAPES = True
 
     def add(self, image: writing.Annotated) -> object:
-        instances, size, rows = image.instances, np.array(image.instances.shape[::-1]), []
+        instances, size, rings = image.instances, np.array(image.instances.shape[::-1]), []
 
         def draw(ring: Floats) -> Patch | None:
             return _polygon(ring).draw(instances.shape)
 
-        for class_id, patch, drawn in zip(instances.class_ids.tolist(), instances.patches(), image.outlines):
-            # Ultralytics drops an image for a vertex outside it, and moving that inside would bend the shape.
-            if drawn and len(drawn) == 1 and (np.abs(drawn[0] - size / 2) <= size / 2 + 1).all():
-                ring = drawn[0].clip(0, size)
-            else:
-                parts = tracing.traced(patch, draw)
-                [ring] = parts if len(parts) == 1 else tracing.traced(patch, draw, in_one=True)
-                self.count("instances whose parts a line now joins", len(parts) > 1)
-            ring = np.minimum(ring + _NUDGE * (ring % 1 == 0), size) / size
-            rows.append(f"{class_id - 1}{' %.8g' * ring.size % tuple(ring.ravel().tolist())}\n")
+        def is_inside(points_xy: Floats) -> bool:
+            """Ultralytics drops an image for a vertex outside it, and moving that inside would bend the shape."""
+            return bool((np.abs(points_xy - size / 2) <= size / 2 + 1).all())
+
+        are_inside = is_inside(np.concatenate([[size], *(drawn[0] for drawn in image.outlines if drawn)]))
+        for patch, drawn in zip(instances.patches(), image.outlines):
+            if not (drawn and len(drawn) == 1 and (are_inside or is_inside(drawn[0]))):
+                drawn = tracing.traced(patch, draw)
+                self.count("instances whose parts a line now joins", len(drawn) > 1)
+                drawn = drawn if len(drawn) == 1 else tracing.traced(patch, draw, in_one=True)
+            rings.append(drawn[0])
+        every = np.concatenate([np.zeros((0, 2)), *rings])
+        values = iter(((every + _NUDGE * (every % 1 == 0)) / size).clip(0, 1).ravel().tolist())
+        rows = (
+            f"{class_id - 1}{' %.8f' * ring.size % tuple(itertools.islice(values, ring.size))}\n"
+            for class_id, ring in zip(instances.class_ids.tolist(), rings)
+        )
         self.put(f"labels/{image.stem}.txt", "".join(rows).encode())
         return None
 

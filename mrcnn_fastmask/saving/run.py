@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import os
 import threading
 from typing import Mapping, NamedTuple, SupportsInt
@@ -10,13 +11,14 @@ from typing import Mapping, NamedTuple, SupportsInt
 import numpy as np
 
 from .. import formats
-from ..core import ConfigError, Finding, Json, Source, did_you_mean, log, plural
+from ..core import ConfigError, DataError, Finding, Json, Outlines, Source, did_you_mean, log, plural
 from ..formats import yolo
 from ..formats.writing import Annotated
 from ..io import text
 from ..runtime import pool, progress
 from ..sources import gate
 from ..sources.base import MatterportDataset, require_prepared
+from ..sources.predicted import pixels_of
 from ..sources.subset import chosen_images
 from ..sources.user import as_source
 from . import photos
@@ -140,7 +142,9 @@ class _Pass:
         source, indices, has_photos = self._source, range(len(self._source)), self._options.images
         keys = {"images": "images"} if has_photos else self._list_originals()
         errors: list[Finding] = []
-        source.fill_cache(self._options.n_jobs)
+        with contextlib.suppress(DataError):  # the pass reports it
+            if not (self._writer.HAS_SHAPES and source.drawn(0)):  # those are read from their files
+                source.fill_cache(self._options.n_jobs)
         threads = pool.process_count(self._options.n_jobs)
         done = [
             result
@@ -173,21 +177,20 @@ class _Pass:
 
     def _save(self, index: int) -> tuple[object, int]:
         source, writer, photo = self._source, self._writer, self._source.photo(index)
+        drawn = source.drawn(index) if writer.HAS_SHAPES else None
+        instances = None if drawn is None else drawn[0]
         if photo is not None and not self._options.images:
-            path, size, instances = (
-                photos.path_from(self._folder, photo.path),
-                os.path.getsize(photo.path),
-                source.instances(index),
-            )
+            path, size = photos.path_from(self._folder, photo.path), os.path.getsize(photo.path)
         elif photo is not None and photos.can_be_copied(photo):
-            path, instances = f"images/{self._stems[index]}{os.path.splitext(photo.path)[1]}", source.instances(index)
+            path = f"images/{self._stems[index]}{os.path.splitext(photo.path)[1]}"
             size = self._stage.copy(self._prefix + path, photo.path)
         else:
-            pixels, instances = source[index]
+            pixels, instances = source[index] if drawn is None else (pixels_of(source, index), drawn[0])
             extension, content = photos.encoded(pixels)
             path, size = f"images/{self._stems[index]}{extension}", len(content)
             self._has_other_bands |= np.atleast_3d(pixels).shape[2] != 3
             self._put(path, content)
+        instances = source.instances(index) if instances is None else instances
         is_kept, scores = np.ones(len(instances), bool), instances.scores
         if scores is not None and self._options.min_score is not None:
             is_kept = scores >= np.float32(self._options.min_score)
@@ -196,8 +199,6 @@ class _Pass:
             is_kept &= instances.class_ids > 0
         kept = np.flatnonzero(is_kept).tolist()
         self._count("scores, which are not written", len(kept) * (scores is not None and not writer.HAS_SCORES))
-        outlines = source.outlines(index) if writer.HAS_SHAPES else None
-        if outlines is None or len(outlines) != len(instances):  # the file may have been saved between the two
-            outlines = [None] * len(instances)
+        outlines: Outlines = [None] * len(instances) if drawn is None else drawn[1]
         image = Annotated(self._numbers[index], path, size, instances.select(kept), [outlines[at] for at in kept])
         return writer.add(image), len(kept)

@@ -6,14 +6,13 @@ import collections
 import contextlib
 import functools
 import os
-from typing import Sequence
 
 import numpy as np
 
 from .. import formats
 from ..cache import lookup
 from ..cache.store import Store
-from ..core import Floats, Inspection, Instances, LabelPixels, Origin, Photo, Rendering, Sample
+from ..core import Inspection, Instances, LabelPixels, Origin, Outlines, Photo, Rendering, Sample
 from ..core.errors import ERROR, ConfigError, DataError, Finding, bad_data, log
 from ..formats import frames
 from ..formats.drawn import ShapeRecord
@@ -86,13 +85,15 @@ class FileSource(CatalogSource):
             record.JOINS_PARTS or record.source.split_parts is False,
         )
 
-    def outlines(self, index: int) -> Sequence[Sequence[Floats] | None] | None:
+    def drawn(self, index: int) -> tuple[Instances, Outlines] | None:
         record = self.record(index)
         if not isinstance(record, ShapeRecord):
             return None
-        rendering = lookup.fetch(record, self.store)
-        drawn = record.outlines(len(rendering.instances))
-        return [drawn[position] for position in self._classified(index, record, rendering)[1]]
+        _, (rendering, outlines) = files.unchanged_during(
+            record.render_with_outlines, bytes, record.path, record.inputs
+        )
+        instances, kept = self._classified(index, record, rendering)
+        return instances, [outlines[position] for position in kept]
 
     def masks_key(self, index: int) -> bytes | None:
         record = self.record(index)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Sequence
 
-from ..core import Finding, Floats, ImageInfo, Inspection, Instances, Origin, Photo, Sample, Source
+from ..core import Finding, ImageInfo, Inspection, Instances, Origin, Outlines, Photo, Sample, Source
 
 
 class Subset(Source):
@@ -48,8 +48,8 @@ class Subset(Source):
     def image_key(self, index: int) -> bytes | None:
         return self.source.image_key(self.chosen[index])
 
-    def outlines(self, index: int) -> Sequence[Sequence[Floats] | None] | None:
-        return self.source.outlines(self.chosen[index])
+    def drawn(self, index: int) -> tuple[Instances, Outlines] | None:
+        return self.source.drawn(self.chosen[index])
 
     def limits(self) -> Sequence[str]:
         return self.source.limits()

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import os
-from typing import ContextManager, Iterator, Sequence
+from typing import ContextManager, Iterator
 
 from ..cache.store import UnwritableCache
-from ..core import Array, Floats, Inspection, Instances, Origin, Photo, Sample, Source, memory, size_text
+from ..core import Array, Inspection, Instances, Origin, Outlines, Photo, Sample, Source, memory, size_text
 from ..core.errors import WARNING, DataError, Finding
 from ..io import photos
 from ..io.files import digest
@@ -128,9 +128,9 @@ class UserSource(CatalogSource):
         with self.exclusive() if isinstance(masks, CachedMasks) else contextlib.nullcontext():
             return None if masks is None else masks.masks_key(index)
 
-    def outlines(self, index: int) -> Sequence[Sequence[Floats] | None] | None:
-        masks = self._masks()
-        return masks.outlines(index) if isinstance(masks, FileSource) else None
+    def drawn(self, index: int) -> tuple[Instances, Outlines] | None:
+        files = self._files()
+        return files.drawn(index) if files is not None and files is self._masks() else None
 
     def image_key(self, index: int) -> bytes | None:
         """The key of a user's cached masks covers their `load_image` too."""

@@ -65,7 +65,7 @@ def test_masks_and_images_read_back(tmp_path, kind):
 def test_traced_outlines_have_few_vertices(tmp_path, kind, radius):
     disc = np.hypot(*(np.indices(SHAPE).T - 74.3).T) < radius
     config = fm.save(dataset_of(disc[:, :, None]), tmp_path, kind).config
-    [[ring]] = fm.load_dataset(config).image_info[0]["annotation"].outlines(1)
+    [[ring]] = fm.load_dataset(config).image_info[0]["annotation"].render_with_outlines()[1]
     assert len(ring) <= 40 and ious(fm.load_dataset(config).load_mask(0)[0], disc[:, :, None]) >= 0.97
 
 
@@ -79,7 +79,7 @@ def test_drawn_shapes_keep_their_vertices(tmp_path, kind):
     )
     config = write_config(tmp_path, format="labelme", annotations="json", classes=["cat", "dog"], ignore=["bird"])
     back = fm.load_dataset(fm.save(fm.load_dataset(config), tmp_path / "out", kind).config)
-    [[kept]] = back.image_info[0]["annotation"].outlines(1)
+    [[kept]] = back.image_info[0]["annotation"].render_with_outlines()[1]
     np.testing.assert_allclose(kept, ring, atol=0.01 if kind == "yolo" else 0)
 
 
