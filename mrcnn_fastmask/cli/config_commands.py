@@ -99,13 +99,16 @@ def _write_page(path: str, content: str) -> None:
 
 
 def convert(args: argparse.Namespace) -> int:
-    from ..saving.run import Options, save_together
+    from ..saving.run import Options, category_ids_of, save_together
 
-    sources = {split: as_source(dataset) for split, dataset in _good_splits(args)}
-    for split, saved in save_together(
-        sources, args.folder, Options(args.to, None, not args.no_images, args.jobs)
-    ).items():
+    datasets = dict(_good_splits(args))
+    sources = {split: as_source(dataset) for split, dataset in datasets.items()}
+    options = Options(args.to, None, not args.no_images, args.jobs, category_ids_of(next(iter(datasets.values()))))
+    for split, saved in save_together(sources, args.folder, options).items():
         print(f"[{split}] {saved}")
+    left = DataConfig(args.config).training_keys
+    if left:
+        print(f"The new config lacks {first_few(left)}. Copy over what you need; a `group` must fit the new paths.")
     return 0
 
 

@@ -65,6 +65,7 @@ class DataConfig:
         self._tiling: Tiling | None = own.get("tiles")
         self._group: re.Pattern[str] | None = own.get("group")
         self._augment: dict[str, Json] | None = own.get("augment")
+        self.training_keys = [key for key in ("group", "augment", "trainer", "validate") if key in own]
         self._given: set[str] = set()
         self._parts = list(self._parts_of(keys, own.get("splits", {"train": {}})))
         self._require_decided(own.get("undecided", ()))

@@ -106,7 +106,7 @@ def ap_callback(model: Any, dataset: MatterportDataset, every: int = 1) -> Any:
     Args:
         model: A matterport-style model in inference mode. It is given the weights of the one in training.
         dataset: What to evaluate on.
-        every: Do it after every so many epochs. The others have no `val_mask_ap`.
+        every: Do it after every so many epochs. In the others it is NaN.
 
     Returns:
         A callback for `train(custom_callbacks=...)`, or for `accelerate(callbacks=...)`.

@@ -3,30 +3,35 @@
 from __future__ import annotations
 
 import collections
+import hashlib
 import os
 from typing import Callable, Hashable, Iterable
 
 import numpy as np
 
-from ..core import ERROR, DataError, Finding, ImageInfo, Source
-from ..io import files
+from ..core import ERROR, DataError, Finding, ImageInfo, Photo, Source
+from ..io import files, photos
 from ..sources.predicted import pixels_of
 
 
 def paired_images(truth: Source, found: Source) -> list[tuple[int, int]]:
-    """By path, or by source and id where there is none; else a copy of the same name will do, as `save` makes.
+    """By path, or by source and id where there is none; else a copy will do, as `save` makes.
 
     They come in COCO's order, which is that of the ids where those are numbers, since it decides ties of scores.
     """
     ours, theirs = ({index: source.info(index) for index in source.indices()} for source in (truth, found))
-    pairs = _alike(ours, theirs, _place)
-    left = [
-        {i: info for i, info in side.items() if i not in used}
-        for side, used in ((ours, pairs), (theirs, {*pairs.values()}))
-    ]
-    namesakes = _alike(left[0], left[1], lambda info: files.stem_of(info.name).casefold()) if all(left) else {}
+    pairs = _alike({i: _place(info) for i, info in ours.items()}, {i: _place(info) for i, info in theirs.items()})
+
+    def keys_of_the_rest(key: Callable[[Source, int], Hashable]) -> list[dict[int, Hashable]]:
+        sides = ((truth, ours, set(pairs)), (found, theirs, set(pairs.values())))
+        return [{index: key(source, index) for index in infos if index not in used} for source, infos, used in sides]
+
+    namesakes = _alike(*keys_of_the_rest(lambda source, index: files.stem_of(source.info(index).name).casefold()))
     pairs.update({one: other for one, other in namesakes.items() if _are_copies(truth, one, found, other)})
+    if len(ours) == len(theirs):  # `save` gives other names to tiles, and to photos that share one
+        pairs.update(_alike(*keys_of_the_rest(_digest)))
     errors = [
+        *filter(None, (_other_frame(truth.photo(one), found.photo(other)) for one, other in pairs.items())),
         *_unpaired((ours[index] for index in sorted(ours.keys() - pairs.keys())), "the labels", "the predictions"),
         *_unpaired(
             (theirs[index] for index in sorted(theirs.keys() - pairs.values())), "the predictions", "the labels"
@@ -42,14 +47,28 @@ def _place(info: ImageInfo) -> Hashable:
     return os.path.abspath(info.path) if info.path else (info.source, str(info.id)), info.window
 
 
-def _alike(
-    ours: dict[int, ImageInfo], theirs: dict[int, ImageInfo], key: Callable[[ImageInfo], Hashable]
-) -> dict[int, int]:
-    """Several that share a key are paired in their order."""
+def _alike(ours: dict[int, Hashable], theirs: dict[int, Hashable]) -> dict[int, int]:
+    """By their keys. Several that share one are paired in their order."""
     waiting: dict[Hashable, collections.deque[int]] = collections.defaultdict(collections.deque)
-    for index, info in theirs.items():
-        waiting[key(info)].append(index)
-    return {index: others.popleft() for index, info in ours.items() for others in [waiting[key(info)]] if others}
+    for index, key in theirs.items():
+        waiting[key].append(index)
+    return {index: waiting[key].popleft() for index, key in ours.items() if waiting[key]}
+
+
+def _digest(source: Source, index: int) -> Hashable:
+    pixels = pixels_of(source, index)
+    return pixels.shape, hashlib.sha256(pixels.tobytes()).digest()
+
+
+def _other_frame(first: Photo | None, second: Photo | None) -> Finding | None:
+    if not (first and second) or first.upright == second.upright or first.extract or second.extract:
+        return None
+    if 1 in (photos.header(first.path).orientation, photos.header(second.path).orientation):
+        return None
+    cause = "It has an EXIF rotation, which one side obeys and the other does not."
+    return Finding(
+        ERROR, "images-differ", first.path, cause, "Predict on the dataset that has the labels, not on its folder."
+    )
 
 
 def _are_copies(truth: Source, one: int, found: Source, other: int) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 from ..core import ImageInfo, Instances, Json, Patch, Sample, Source, bad_data, first_few
 from ..formats import coco
 from ..formats.drawn import Malformed, parsing
+from ..formats.record import Record
 from ..io import text
 from ..sources.base import MatterportDataset
 from ..sources.predicted import pixels_of
@@ -71,6 +72,13 @@ class Results(Source):
         return Instances(shape, found.boxes, found.crops, found.areas, found.class_ids, found.labels, scores)
 
     def _class_id(self, source: str, category: Json) -> int:
+        key, record = coco.id_text(category), self._dataset.image_info[0].get("annotation")
+        if not (isinstance(record, Record) and record.source.format in ("coco", "panoptic")):
+            if key not in map(str, range(1, len(self.classes))):
+                raise Malformed(
+                    f"The category id {key} is none of 1 to {len(self.classes) - 1}", "Count the classes from 1."
+                )
+            return int(key)
         with contextlib.suppress(KeyError):
             return int(self._dataset.map_source_class_id(f"{source}.{coco.id_text(category)}"))  # type: ignore[attr-defined]
         raise Malformed(f"The category id {category!r} is none of the labels' classes", "Add it to their `classes`.")

@@ -267,7 +267,7 @@ class Writer(writing.Writer):
         annotations = [
             {
                 "image_id": image.number,
-                "category_id": abs(class_id),
+                "category_id": self.category_ids[abs(class_id) - 1],
                 "iscrowd": int(class_id < 0),
                 "bbox": [x1, y1, x2 - x1, y2 - y1],
                 "area": area,
@@ -287,7 +287,9 @@ class Writer(writing.Writer):
         head = {
             "info": {},
             "licenses": [],
-            "categories": [{"id": key, "name": name, "supercategory": ""} for key, name in enumerate(self.classes, 1)],
+            "categories": [
+                {"id": key, "name": name, "supercategory": ""} for key, name in zip(self.category_ids, self.classes)
+            ],
             "images": [entry for entry, _ in rows],
         }
         every = enumerate((annotation for _, own in rows for annotation in own), 1)

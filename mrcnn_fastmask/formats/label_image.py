@@ -274,6 +274,11 @@ class Writer(writing.Writer):
         left = np.array([np.count_nonzero(values[box] == value) for value, box in enumerate(boxes, 1)], np.int64)
         self.count("instances that lose pixels to an overlap", np.count_nonzero((left > 0) & (left < instances.areas)))
         self.count("instances that others cover, and that are lost", np.count_nonzero(left == 0))
+        try:
+            rasters.patches_by_value(values, 0, image.photo)
+        except DataError:
+            cause = "Most of its objects are so thin that a label image of them would be taken for a smoothed one."
+            raise bad_data("not-exportable", image.photo, cause, "Save it as coco or mask_files.") from None
         self.put(f"masks/{image.stem}.png", writing.png_bytes(values))
         self.put(
             f"names/{image.stem}.yaml",

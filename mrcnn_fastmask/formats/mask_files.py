@@ -190,9 +190,13 @@ class Writer(writing.Writer):
             label = _file_labels(tuple(self.classes))[instances.class_ids[index] - 1]
             self.put(f"masks/{image.stem}/{index + 1:07}_{label}.png", writing.png_bytes(plane))
             plane[y1:y2, x1:x2] = 0
-        return None
+        return len(instances)
 
     def finish(self, rows: Sequence[Json], has_photos: bool) -> dict[str, Json]:
+        if not any(rows):
+            raise bad_data(
+                "not-exportable", "", "There is no instance, so no mask file to find.", "Use another format."
+            )
         aliases = {label: name for label, name in zip(_file_labels(tuple(self.classes)), self.classes) if label != name}
         return {"annotations": "masks/{stem}/*.png", "split_parts": False, **({"aliases": aliases} if aliases else {})}
 

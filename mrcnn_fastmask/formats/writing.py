@@ -44,6 +44,7 @@ class Writer(abc.ABC):
 
     Args:
         classes: Without the background.
+        category_ids: Theirs, for a format that has ids.
         put: Writes a file, given its path from the data set's folder.
         count: Adds to the tally of something that the format cannot hold, given what it is and how many.
     """
@@ -53,9 +54,13 @@ class Writer(abc.ABC):
     HAS_SHAPES: ClassVar[bool] = False
 
     def __init__(
-        self, classes: Sequence[str], put: Callable[[str, bytes], None], count: Callable[[str, SupportsInt], None]
+        self,
+        classes: Sequence[str],
+        category_ids: Sequence[int],
+        put: Callable[[str, bytes], None],
+        count: Callable[[str, SupportsInt], None],
     ) -> None:
-        self.classes, self.put, self.count = classes, put, count
+        self.classes, self.category_ids, self.put, self.count = classes, category_ids, put, count
 
     @abc.abstractmethod
     def add(self, image: Annotated) -> object:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import sys
 from typing import Any, Callable, Iterator
 
+import numpy as np
+
 from ..core import ConfigError
 from . import hosts
 from .class_lists import inner_model
@@ -47,9 +49,11 @@ class Score:
             holder.callbacks = [self, *others]
 
     def on_epoch_end(self, epoch: int, logs: dict[str, object] | None = None) -> None:
+        logs = {} if logs is None else logs
+        logs[self._key] = np.float64("nan")  # a CSVLogger has only the columns of the first epoch
         if (epoch + 1) % self._every == 0:
             _copy_weights(self.model, self._inference)
-            (logs if logs is not None else {})[self._key] = self._measure()
+            logs[self._key] = self._measure()
 
 
 def _copy_weights(training: Any, inference: Any) -> None:

@@ -71,6 +71,11 @@ def staging(folder: str, names: Collection[str]) -> Iterator[Stage]:
     os.makedirs(folder, exist_ok=True)
     with locks.on_folder(folder):
         earlier, _ = _replaceable(folder, names)
+        splits = sorted({path.partition("/")[0] for path in earlier if path.endswith(f"/{CONFIG}")}.difference(names))
+        if splits:
+            raise ConfigError(
+                f"{folder}: It holds the split {first_few(splits)}, which would be lost. Give a new folder."
+            )
         shutil.rmtree(stage, ignore_errors=True)  # that of a run that was killed
         try:
             yield Stage(folder, earlier)

@@ -15,8 +15,9 @@ from ..core import Array, Bands, ConfigError, ImageInfo, Json, Photo, first_few
 from ..core.labels import fold
 from ..formats.discovery import extension_of
 from ..formats.writing import png_bytes
-from ..io import files, images, photos
+from ..io import files, photos
 
+_READ_EVERYWHERE = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
 _UNSAFE = re.compile(r'^[.\s]+|\s+$|[\x00-\x1f<>:"/\\|?*{}\ud800-\udfff]')  # on some system, or in a template
 
 
@@ -45,7 +46,7 @@ def stems_for(infos: Sequence[ImageInfo]) -> list[str]:
 def can_be_copied(photo: Photo) -> bool:
     """Whether every tool sees in the file what the dataset does. They disagree on EXIF rotations."""
     is_whole = photo.extract is None and photo.window is None and photo.bands == Bands()
-    return is_whole and extension_of(photo.path) in images.EXTENSIONS and photos.header(photo.path).orientation == 1
+    return is_whole and extension_of(photo.path) in _READ_EVERYWHERE and photos.header(photo.path).orientation == 1
 
 
 def encoded(pixels: Array) -> tuple[str, bytes]:

@@ -6,7 +6,7 @@ import collections
 import contextlib
 import os
 import threading
-from typing import Mapping, NamedTuple, SupportsInt
+from typing import Mapping, NamedTuple, Sequence, SupportsInt
 
 import numpy as np
 
@@ -46,12 +46,19 @@ class Saved(NamedTuple):
 
 
 class Options(NamedTuple):
-    """Those of `save`."""
+    """Those of `save`; the cores to use; and the ids of the classes, if they do not count from 1."""
 
     format: str
     min_score: float | None = None
     images: bool = True
     n_jobs: int = -1
+    category_ids: Sequence[int] = ()
+
+
+def category_ids_of(dataset: MatterportDataset) -> list[int]:
+    """Those of the COCO file that its classes came from, if any, so that results files go on meaning the same."""
+    ids = [info["id"] for info in dataset.class_info[1:] if info["source"] == "coco" and isinstance(info["id"], int)]
+    return ids if len(set(ids)) == len(dataset.class_info) - 1 else []
 
 
 def save(
@@ -81,7 +88,9 @@ def save(
         3
     """
     require_prepared(dataset)
-    [saved] = save_together({"train": as_source(dataset)}, folder, Options(format, min_score, images)).values()
+    [saved] = save_together(
+        {"train": as_source(dataset)}, folder, Options(format, min_score, images, -1, category_ids_of(dataset))
+    ).values()
     if saved.lost:
         log.warning("Saved %s", saved)
     return saved
@@ -125,7 +134,9 @@ class _Pass:
         self._source, self._stage, self._prefix, self._options = source, stage, prefix, options
         self._folder, self._lock = os.path.join(stage.folder, prefix), threading.Lock()
         self._lost: collections.Counter[str] = collections.Counter()
-        self._writer = formats.writer_of(options.format)(source.classes[1:], self._put, self._count)
+        self._writer = formats.writer_of(options.format)(
+            source.classes[1:], options.category_ids or range(1, len(source.classes)), self._put, self._count
+        )
         infos = list(map(source.info, range(len(source))))
         inside = os.path.join(os.path.realpath(stage.folder), "")
         for path in (os.path.realpath(info.path) for info in infos if info.path) if stage.earlier else ():
@@ -133,7 +144,7 @@ class _Pass:
                 raise ConfigError(
                     f"{stage.folder}: The dataset's own images are there, such as {path}. Give a new folder."
                 )
-        ids = [info.id for info in infos if isinstance(info.id, (int, np.integer)) and info.id > 0]
+        ids = [info.id for info in infos if isinstance(info.id, (int, np.integer)) and info.id >= 0]
         self._numbers = list(map(int, ids)) if len(set(ids)) == len(infos) else range(1, len(infos) + 1)
         self._stems, self._has_other_bands = photos.stems_for(infos), False
 

@@ -76,14 +76,18 @@ def _runs(knots: Array, boxes: Ints, shape_hw: tuple[int, int], rule: Rule) -> I
     _, height, width = knots.shape
     # A pixel's centre lies at `origin + (pixel + 0.5) * step` among the knots.
     origin, spans = (-0.5, (height, width)) if rule.rim_in_box else (0.5, (height - 2, width - 2))
-    steps = np.divide(spans, np.maximum(boxes[:, 2:] - boxes[:, :2], 1))
-    visible = boxes.clip(0, shape_hw * 2)
-    counts = np.maximum(visible[:, 2] - visible[:, 0], 0)
+    sides: Array = boxes[:, 2:] - boxes[:, :2]
+    steps: Array = np.array(spans) / sides.clip(min=1)
+    visible: Array = boxes.clip(0, shape_hw * 2)
+    counts: Array = (visible[:, 2] - visible[:, 0]).clip(min=0)
     owners = np.arange(len(boxes)).repeat(counts)
     rows = visible[owners, 0] + places_in_groups(counts)
-    places = (origin + (rows - boxes[owners, 0] + 0.5) * steps[owners, 0]).clip(0, height - 1)
-    above = np.minimum(places.astype(np.intp), height - 2)
-    shares, above, lines = places - above, above + owners * height, (knots - rule.threshold).reshape(-1, width)
+    centres: Array = rows - boxes[owners, 0] + 0.5
+    places: Array = np.clip(origin + centres * steps[owners, 0], 0, height - 1)
+    above: Array = np.minimum(places.astype(np.intp), height - 2)
+    shares: Array = places - above
+    above += owners * height
+    lines = (knots - rule.threshold).reshape(-1, width)
     rises = np.diff(lines, axis=0)
     for at in range(0, max(len(rows), 1), _ROWS_AT_ONCE):
         some = slice(at, at + _ROWS_AT_ONCE)

@@ -7,7 +7,7 @@ import numpy as np
 import pycocotools.mask
 import pytest
 from format_helpers import dump, filled
-from helpers import photo, write, write_config
+from helpers import photo, write, write_config, write_rotated
 from prediction_helpers import SHAPE, marked_images, predicted, random_case
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
@@ -160,3 +160,28 @@ def test_no_detections_score_nothing_and_no_labels_are_an_error():
     assert (scores.mask_ap, scores.f1, scores.confusion[:, 1:].sum()) == (0, 0, 0) and "Missed" in scores.to_html()
     with pytest.raises(fm.DataError, match="labels first"):
         fm.evaluate(nothing, truth)
+
+
+def test_saved_tiles_are_paired_though_they_have_other_names(tmp_path):
+    tiles = fm.tiled(Scenes([(photo(SHAPE), filled(shape=SHAPE), [1, 2])]), 32, 8, 0)
+    assert fm.evaluate(tiles, fm.load_dataset(fm.save(tiles, tmp_path, "coco").config)).mask_ap == pytest.approx(1)
+
+
+def test_one_photo_in_two_frames_is_refused(tmp_path):
+    write_rotated(tmp_path / "images/a.jpg", photo(SHAPE), 3)
+    write(tmp_path / "masks/a.png", filled(shape=SHAPE)[:, :, 0].astype(np.uint8))
+    keys = {"format": "label_image", "classes": ["cat"], "images": "images", "annotations": "masks/{stem}.png"}
+    truth = fm.load_dataset(write_config(tmp_path, **keys, orientation="stored"))
+    with pytest.raises(fm.DataError, match="EXIF"):
+        fm.evaluate(truth, fm.unlabelled(tmp_path / "images", ["cat"]))
+
+
+def test_results_count_classes_from_one_for_yolo_labels_too(tmp_path, capsys):
+    write(tmp_path / "images/a.png", photo(SHAPE))
+    write(tmp_path / "labels/a.txt", "0 0 0 1 0 1 1 0 1")
+    config = write_config(tmp_path, format="yolo", images="images", names={0: "cat", 1: "dog"})
+    dump(
+        tmp_path / "found.json", [{"image_id": "a", "category_id": 1, "score": 1, "segmentation": rle(np.ones(SHAPE))}]
+    )
+    assert main(["evaluate", str(config), str(tmp_path / "found.json"), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["mask_ap"] == pytest.approx(1)

@@ -105,9 +105,8 @@ def test_training_logs_its_ap_and_leaves_its_classes(inference, tmp_path):
         hosts.train(fm.accelerate(model), dataset, dataset, 2, custom_callbacks=callbacks)
     else:
         hosts.train(fm.accelerate(model, callbacks=callbacks), dataset, dataset, 2)
-    assert (
-        seen == [None, fm.evaluate(dataset, fm.predict(inference, dataset)).mask_ap] and (tmp_path / "best.h5").exists()
-    )
+    assert np.isnan(seen[0]) and seen[1] == fm.evaluate(dataset, fm.predict(inference, dataset)).mask_ap
+    assert (tmp_path / "best.h5").exists()
     for name in ("mrcnn_class_logits", "rpn_model", "bn_conv1"):
         pair = (
             sorted(array.sum() for array in one.keras_model.get_layer(name).get_weights()) for one in (model, inference)

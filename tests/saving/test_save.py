@@ -8,7 +8,7 @@ import shutil
 import numpy as np
 import pytest
 import yaml
-from format_helpers import dump, labelme
+from format_helpers import coco, dump, labelme
 from helpers import blobs, photo, write, write_config, write_rotated
 from prediction_helpers import predicted, random_case
 from scipy import ndimage
@@ -237,3 +237,30 @@ def test_real_sets(real, tmp_path, name, kind):
     saved = fm.save(dataset, tmp_path, kind)
     scores = fm.evaluate(dataset, fm.load_dataset(saved.config))
     assert scores.mask_ap == pytest.approx(1) if kind in ("mask_files", "csv") else scores.mask_ap50 > 0.9
+
+
+def test_coco_keeps_its_ids_and_one_split_does_not_replace_two(tmp_path, capsys):
+    document = coco([{"segmentation": [[1, 1, 9, 1, 9, 9]]}])
+    document["images"][0]["id"] = document["annotations"][0]["image_id"] = 0
+    write(tmp_path / "a.png", photo((20, 30)))
+    dump(tmp_path / "in.json", document)
+    keys = {"format": "coco", "images": ".", "annotations": "in.json", "augment": {"flip": 0.5}}
+    command = [
+        "convert",
+        str(write_config(tmp_path, **keys, splits={"train": {}, "test": {}})),
+        str(tmp_path / "out"),
+        "--to",
+        "coco",
+    ]
+    assert main(command) == 0 and "lacks 'augment'" in capsys.readouterr().out
+    [written] = json.loads((tmp_path / "out/train/annotations.json").read_text())["annotations"]
+    assert (written["image_id"], written["category_id"]) == (0, 10)
+    assert main([*command, "--split", "test"]) == 2 and (tmp_path / "out/train/annotations.json").exists()
+
+
+@pytest.mark.parametrize(("kind", "count"), [("label_image", 9), ("mask_files", 0)])
+def test_what_would_not_read_back_is_refused(tmp_path, kind, count):
+    lines = np.broadcast_to(np.arange(SHAPE[1])[:, None] == 3 * np.arange(count), (*SHAPE, count))
+    with pytest.raises(fm.DataError, match=r"format|coco"):
+        fm.save(Scenes([(photo(SHAPE), lines, [1] * count)]), tmp_path / "out", kind)
+    assert not (tmp_path / "out").exists()
