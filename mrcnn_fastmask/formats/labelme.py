@@ -12,8 +12,8 @@ import posixpath
 import re
 from typing import NamedTuple, Sequence
 
-from ..core import INFO, WARNING, DataError, Finding, Floats, Json, Patch, Photo, bad_data
-from ..core.labels import fold
+from ..core import INFO, WARNING, ConfigError, DataError, Finding, Floats, Json, Patch, Photo, bad_data
+from ..core.labels import IGNORE_LABEL, fold
 from ..io import files, images, photos, text
 from . import choosing, discovery, embedded, kinds, tracing, writing
 from .drawn import Annotation, Part, Shape, ShapeRecord, label_text, parsing, score_of, stated_size, without
@@ -302,6 +302,8 @@ class Writer(writing.Writer):
 
         columns = (self.names(instances), instances.patches(), image.outlines, writing.scores_of(instances))
         for number, (label, patch, drawn, score) in enumerate(zip(*columns), 1):
+            if fold(label) in (*_HOLES, IGNORE_LABEL):
+                raise ConfigError(f"To labelme, {label!r} means no object. Rename the class, or save another format.")
             rings = drawn or tracing.traced(patch, draw)
             group = number if len(rings) > 1 else None
             shapes += [

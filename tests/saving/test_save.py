@@ -264,3 +264,13 @@ def test_what_would_not_read_back_is_refused(tmp_path, kind, count):
     with pytest.raises(fm.DataError, match=r"format|coco"):
         fm.save(Scenes([(photo(SHAPE), lines, [1] * count)]), tmp_path / "out", kind)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("name", ["_background_", "__Background__", "__ignore__"])
+def test_class_that_labelme_reserves_is_refused(tmp_path, name):
+    dataset = dataset_of(apart(0))
+    dataset.class_info[2]["name"] = name
+    dataset.prepare()
+    with pytest.raises(fm.ConfigError, match=f"{name}.*Rename"):
+        fm.save(dataset, tmp_path / "out", "labelme")
+    assert not contents(tmp_path / "out")
