@@ -73,8 +73,10 @@ def inference(tmp_path_factory):
 def test_predict_gives_what_detect_does(inference, monkeypatch):
     dataset = scenes(3)
     found = fm.predict(inference, dataset)
-    for index, (image, *_) in enumerate(dataset.items):
-        result = inference.detect([image, image])[0]
+    first, second, last = (image for image, *_ in dataset.items)
+    # The same batches, since the last bits of a network's output depend on an image's place in its batch.
+    results = [*inference.detect([first, second]), inference.detect([last, last])[0]]
+    for index, result in enumerate(results):
         theirs, ours = (
             fm.Instances.from_dense(result["masks"], result["class_ids"], result["scores"]),
             found.load_instances(index),
