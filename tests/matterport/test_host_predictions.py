@@ -33,6 +33,7 @@ def make_config(**changes):
     sizes = {"NUM_CLASSES": 3, "POST_NMS_ROIS_INFERENCE": 20, "DETECTION_MAX_INSTANCES": 5}
     config = hosts.make_config(**hosts.QUICK, **sizes, **changes)
     config.BACKBONE, config.DETECTION_MIN_CONFIDENCE = backbone, 0
+    config.DETECTION_NMS_THRESHOLD = 1.0  # nothing is suppressed, so the limit on detections is reached
     config.COMPUTE_BACKBONE_SHAPE = lambda shape: np.array([np.array(shape[:2]) // n for n in config.BACKBONE_STRIDES])
     return config
 
@@ -61,9 +62,16 @@ def test_pixels_are_those_of_unmold_detections(seed):
     np.testing.assert_array_equal(ours.to_dense(), theirs.to_dense())
 
 
+def seeded(kernel):
+    """Glorot's draw, the same on every host and in every run."""
+    limit = np.sqrt(6 / (np.prod(kernel.shape[:-2]) * sum(kernel.shape[-2:])))
+    return np.random.RandomState(0).uniform(-limit, limit, kernel.shape)
+
+
 @pytest.fixture(scope="module")
 def inference(tmp_path_factory):
     model = hosts.modellib.MaskRCNN("inference", make_config(IMAGES_PER_GPU=2), str(tmp_path_factory.mktemp("logs")))
+    model.keras_model.set_weights([seeded(one) if one.ndim > 1 else one for one in model.keras_model.get_weights()])
     for name, bias in (("mrcnn_class_logits", [-30, 0, 0]), ("mrcnn_mask", [30] * 3)):  # an object, with pixels
         layer = model.keras_model.get_layer(name)
         layer.set_weights([layer.get_weights()[0], np.array(bias)])
