@@ -33,7 +33,7 @@ def make_config(**changes):
     sizes = {"NUM_CLASSES": 3, "POST_NMS_ROIS_INFERENCE": 20, "DETECTION_MAX_INSTANCES": 5}
     config = hosts.make_config(**hosts.QUICK, **sizes, **changes)
     config.BACKBONE, config.DETECTION_MIN_CONFIDENCE = backbone, 0
-    config.DETECTION_NMS_THRESHOLD = 1.0  # nothing is suppressed, so the limit on detections is reached
+    config.DETECTION_NMS_THRESHOLD = 1.0  # nothing is suppressed
     config.COMPUTE_BACKBONE_SHAPE = lambda shape: np.array([np.array(shape[:2]) // n for n in config.BACKBONE_STRIDES])
     return config
 
@@ -92,7 +92,8 @@ def test_predict_gives_what_detect_does(inference, monkeypatch):
         assert ours.class_ids.tolist() == theirs.class_ids.tolist() != []
         np.testing.assert_allclose(ours.scores, theirs.scores, atol=1e-5)
         assert (ours.to_dense() != theirs.to_dense()).sum() <= 2
-    assert "DETECTION_MAX_INSTANCES is 5" in str(fm.evaluate(dataset, found))
+    is_full = any(len(result["scores"]) == 5 for result in results)  # on TF 1.15 this network finds fewer
+    assert ("DETECTION_MAX_INSTANCES is 5" in str(fm.evaluate(dataset, found))) == is_full
     unmold = hosts.utils.unmold_mask
     monkeypatch.setattr(hosts.utils, "unmold_mask", lambda *arguments: ~unmold(*arguments))
     with pytest.raises(fm.ConfigError, match="gives other masks"):
