@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import pytest
 from prediction_helpers import soft_masks
-from training_helpers import Scenes, scene, scenes
+from training_helpers import Scenes, scene
 
 import mrcnn_fastmask as fm
 from mrcnn_fastmask.matterport import detector
@@ -33,7 +33,6 @@ def make_config(**changes):
     sizes = {"NUM_CLASSES": 3, "POST_NMS_ROIS_INFERENCE": 20, "DETECTION_MAX_INSTANCES": 5}
     config = hosts.make_config(**hosts.QUICK, **sizes, **changes)
     config.BACKBONE, config.DETECTION_MIN_CONFIDENCE = backbone, 0
-    config.DETECTION_NMS_THRESHOLD = 1.0  # nothing is suppressed
     config.COMPUTE_BACKBONE_SHAPE = lambda shape: np.array([np.array(shape[:2]) // n for n in config.BACKBONE_STRIDES])
     return config
 
@@ -79,7 +78,8 @@ def inference(tmp_path_factory):
 
 
 def test_predict_gives_what_detect_does(inference, monkeypatch):
-    dataset = scenes(3)
+    # Nearly square, or else most proposals lie in the padding and end with no area.
+    dataset = Scenes([scene(seed, shape) for seed, shape in enumerate([(150, 160), (100, 94), (200, 200)])])
     found = fm.predict(inference, dataset)
     first, second, last = (image for image, *_ in dataset.items)
     # The same batches, since the last bits of a network's output depend on an image's place in its batch.
@@ -92,8 +92,7 @@ def test_predict_gives_what_detect_does(inference, monkeypatch):
         assert ours.class_ids.tolist() == theirs.class_ids.tolist() != []
         np.testing.assert_allclose(ours.scores, theirs.scores, atol=1e-5)
         assert (ours.to_dense() != theirs.to_dense()).sum() <= 2
-    is_full = any(len(result["scores"]) == 5 for result in results)  # on TF 1.15 this network finds fewer
-    assert ("DETECTION_MAX_INSTANCES is 5" in str(fm.evaluate(dataset, found))) == is_full
+    assert "DETECTION_MAX_INSTANCES is 5" in str(fm.evaluate(dataset, found))
     unmold = hosts.utils.unmold_mask
     monkeypatch.setattr(hosts.utils, "unmold_mask", lambda *arguments: ~unmold(*arguments))
     with pytest.raises(fm.ConfigError, match="gives other masks"):
