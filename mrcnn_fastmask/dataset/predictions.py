@@ -13,7 +13,7 @@ from ..evaluation.run import evaluate_sources
 from ..formats import discovery
 from ..formats.keys import parse_source
 from ..matterport import callbacks
-from ..matterport.detector import HostDetector, has_own_detect
+from ..matterport.detector import HostDetector, OwnDetect, has_own_detect
 from ..runtime import extras
 from ..sources import gate
 from ..sources.base import MatterportDataset, require_prepared
@@ -150,14 +150,7 @@ def _detector(model: Any) -> Detector:
 
         return TorchDetector(model)
     if hasattr(model, "detect") and hasattr(model, "config"):
-        host = HostDetector(model)
-        if not has_own_detect(model):
-            return host
-        own = FunctionDetector(lambda image: model.detect([image] * host.batch_size)[0])
-        vars(own).update(
-            {name: getattr(host, name) for name in ("num_classes", "most", "threshold", "settings", "known_classes")}
-        )
-        return own
+        return OwnDetect(model) if has_own_detect(model) else HostDetector(model)
     if not callable(model):
         raise ConfigError(
             f"predict takes a matterport-style model, torchvision's, or a function; not a {type(model).__name__}."

@@ -60,13 +60,9 @@ def evaluate_sources(truth: Source, found: Source, most: int | None) -> Scores:
         if labels.shape != detections.shape:
             cause = f"Its labels are {size_text(labels.shape)}, and its predictions {size_text(detections.shape)}."
             raise bad_data("size-mismatch", truth.info(pairs[image][0]).name, cause, "Predict at the image's own size.")
-        for name in sorted(
-            {
-                its_classes[key]
-                for key in detections.class_ids[its_ids[np.abs(detections.class_ids)] == 0].tolist()
-                if key > 0
-            }
-        )[:1]:
+        strangers = [its_classes[key] for key in set(detections.class_ids.tolist()) if key > 0 and not its_ids[key]]
+        if strangers:
+            name = min(strangers)
             cause = f"The predicted class {name!r} is none of {first_few(classes[1:])}.{did_you_mean(name, classes)}"
             raise bad_data("classes-differ", "", cause, "Give both the same names, or add it to the labels' `classes`.")
         if len(detections) and detections.scores is None:

@@ -8,7 +8,7 @@ from typing import Any, Hashable, NamedTuple, Sequence
 import numpy as np
 
 from ..core import Array, ConfigError, Instances, size_text
-from ..sources.detectors import Detector
+from ..sources.detectors import Detector, FunctionDetector
 from ..transforms import pasting
 from . import class_lists
 
@@ -102,6 +102,15 @@ class HostDetector(Detector):
         return bool(len(ours))
 
 
+class OwnDetect(FunctionDetector, HostDetector):
+    """A model's own `detect`, one image at a time, with the settings and the classes of a host's."""
+
+    def __init__(self, model: Any) -> None:
+        HostDetector.__init__(self, model)
+        copies, self.batch_size = self.batch_size, 1
+        FunctionDetector.__init__(self, lambda image: model.detect([image] * copies)[0])
+
+
 def unmolded(output: Output) -> tuple[Instances, int]:
     """The instances, and the number of detections. Boxes are worked out in the host's precision, to round alike."""
     class_ids = output.detections[:, 4].astype(np.int32)
@@ -112,6 +121,5 @@ def unmolded(output: Output) -> tuple[Instances, int]:
     boxes = np.around(fractions * (np.tile(output.shape[:2], 2) - 1) + inside)
     masks, shape = output.masks[np.arange(count), :, :, class_ids[:count]], (output.shape[0], output.shape[1])
     boxes = np.nan_to_num(boxes).clip(-(1 << 30), 1 << 30)
-    return pasting.pasted(
-        masks, boxes, class_ids[:count], output.detections[:count, 5], shape, pasting.MATTERPORT
-    ), count
+    scores = output.detections[:count, 5]
+    return pasting.pasted(masks, boxes, class_ids[:count], scores, shape, pasting.MATTERPORT), count

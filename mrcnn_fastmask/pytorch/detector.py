@@ -56,7 +56,5 @@ class TorchDetector(Detector):
         (masks, boxes_xy, labels, scores), shape = output
         boxes = roi_heads.expand_boxes(boxes_xy, (masks.shape[-1] + 2) / masks.shape[-1]).long().numpy()
         boxes = boxes[:, [1, 0, 3, 2]] + (0, 0, 1, 1)  # it takes a box to end on its last pixel
-        small = masks[:, 0].float().numpy()
-        return pasting.pasted(small, boxes, labels.numpy(), scores.float().numpy(), shape, pasting.TORCHVISION), len(
-            boxes
-        )
+        small, scores = masks[:, 0].float().numpy(), scores.float().numpy()
+        return pasting.pasted(small, boxes, labels.numpy(), scores, shape, pasting.TORCHVISION), len(boxes)

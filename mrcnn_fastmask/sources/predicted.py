@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from typing import Sequence
 
 import numpy as np
 
 from ..cache import entry
 from ..core import Array, Bands, ImageInfo, Instances, Origin, Photo, Rendering, Sample, Source, bad_data, size_text
-from ..io import photos
+from ..io import files, photos
 
 
 def pixels_of(source: Source, index: int) -> Array:
@@ -86,7 +85,7 @@ class Unlabelled(Source):
         photo, class_ids = self.photo(index), range(len(self._classes))
         if photo is None:
             return ImageInfo(f"image {index}", "images", index, class_ids)
-        return ImageInfo(photo.path, "images", os.path.splitext(os.path.basename(photo.path))[0], class_ids, photo.path)
+        return ImageInfo(photo.path, "images", files.stem_of(photo.path), class_ids, photo.path)
 
     def photo(self, index: int) -> Photo | None:
         image = self._images[index]

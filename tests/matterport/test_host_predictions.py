@@ -99,6 +99,21 @@ def test_predict_gives_what_detect_does(inference, monkeypatch):
         fm.predict(inference, dataset)
 
 
+def test_own_detect_is_called_and_has_the_hosts_settings(inference, monkeypatch):
+    def detect(images):
+        assert len(images) == 2
+        masks = np.ones((*images[0].shape[:2], 5), bool)
+        return [{"masks": masks, "class_ids": [2] * 5, "scores": [0.5] * 5}] * 2
+
+    monkeypatch.setitem(vars(inference), "detect", detect)
+    dataset = Scenes([scene(seed, (90, 100)) for seed in range(3)])
+    found = fm.predict(inference, dataset)
+    assert [found.load_instances(index).areas.tolist() for index in range(3)] == [[9000] * 5] * 3
+    assert "DETECTION_MAX_INSTANCES is 5, and 3 images" in str(fm.evaluate(dataset, found))
+    with pytest.raises(fm.ConfigError, match="has 3 classes"):
+        fm.predict(inference, dataset, classes=["cat"])
+
+
 def test_training_logs_its_ap_and_leaves_its_classes(inference, tmp_path):
     keras, dataset = hosts.modellib.keras, Scenes([scene(seed, (90, 100)) for seed in range(3)])
     config = make_config(STEPS_PER_EPOCH=1, VALIDATION_STEPS=1)

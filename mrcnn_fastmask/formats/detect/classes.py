@@ -103,10 +103,8 @@ def choose_attribute(guess: Guess, values: attributes.Values, of_shapes: Sequenc
 
 def _says_the_same(labels: Sequence[str], others: Sequence[str]) -> bool:
     """Whether they always agree, or only number the others."""
-    is_numbering = all(map(str.isdecimal, labels)) and len(set(zip(labels, others))) == len(set(labels)) == len(
-        set(others)
-    )
-    return is_numbering or labels == others
+    is_one_to_one = len(set(zip(labels, others))) == len(set(labels)) == len(set(others))
+    return labels == others or (is_one_to_one and all(map(str.isdecimal, labels)))
 
 
 def number_classes(guess: Guess, numbers: Sequence[int], what: str) -> None:
