@@ -10,6 +10,7 @@ import logging
 import math
 import os
 import shlex
+import signal
 import sys
 
 from ..cache import store, upkeep
@@ -17,6 +18,7 @@ from ..core import ConfigError, DataError, FastMaskError, plural
 from ..formats import discovery
 from ..io import files, images
 from ..sources import gate
+from .terminal import Terminated, reader_may_leave, remark, say, stopping_cleanly
 
 
 def run(args: argparse.Namespace) -> int:
@@ -25,17 +27,18 @@ def run(args: argparse.Namespace) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # labels and paths in any script, on any console
     try:
-        if args.command in ("init", "count", "cache"):
-            return int(globals()[args.command](args))
-        from . import config_commands
+        with stopping_cleanly():
+            if args.command in ("init", "count", "cache"):
+                return int(globals()[args.command](args))
+            from . import config_commands
 
-        return int(getattr(config_commands, args.command)(args))
+            return int(getattr(config_commands, args.command)(args))
     except (FastMaskError, OSError) as error:
-        print(f"fastmask: {error}", file=sys.stderr)
+        remark(f"fastmask: {error}")
         return 1 if isinstance(error, DataError) else 2
-    except KeyboardInterrupt:
-        print("fastmask: Stopped. What was finished is kept.", file=sys.stderr)
-        return 130
+    except KeyboardInterrupt as stop:
+        remark("fastmask: Stopped. What was finished is kept.")
+        return 128 + (int(stop.args[0]) if isinstance(stop, Terminated) else signal.SIGINT)
 
 
 def init(args: argparse.Namespace) -> int:
@@ -45,14 +48,15 @@ def init(args: argparse.Namespace) -> int:
     if args.output:
         with open(args.output, "x", encoding="utf-8") as file:  # never over a config that someone has edited
             file.write(config)
-        print(f"Wrote {args.output}. Read its comments, then run: fastmask validate {shlex.quote(args.output)}")
+        say(f"Wrote {args.output}. Read its comments, then run: fastmask validate {shlex.quote(args.output)}")
     else:
-        sys.stdout.buffer.write(config.encode())  # a config is UTF-8, whatever the console's code page
-    for remark in (*notes, *problems[:3]):
-        print(f"fastmask: {remark}", file=sys.stderr)
+        with reader_may_leave():
+            sys.stdout.buffer.write(config.encode())  # a config is UTF-8, whatever the console's code page
+    for note in (*notes, *problems[:3]):
+        remark(f"fastmask: {note}")
     if undecided:
         keys = " and ".join(f"`{key}`" for key in undecided)
-        print(f"fastmask: The files do not settle {keys}. Choose, as the config's comments say.", file=sys.stderr)
+        remark(f"fastmask: The files do not settle {keys}. Choose, as the config's comments say.")
     return 1 if undecided or problems else 0
 
 
@@ -66,9 +70,10 @@ def count(args: argparse.Namespace) -> int:
         for match in ([path] if os.path.exists(path) else sorted(glob.glob(path)) or [path])
     ]
     counter = choice.for_job(args.backend, tables.pixels_in(paths))
-    print(f"Counting on {counter.device}", file=sys.stderr)
+    remark(f"Counting on {counter.device}")
     if args.output is None:
-        gate.raise_errors(tables.write_csv(paths, args.num_labels, counter, sys.stdout))
+        with reader_may_leave():
+            gate.raise_errors(tables.write_csv(paths, args.num_labels, counter, sys.stdout, sys.stdout.isatty()))
         return 0
     target = os.path.realpath(args.output)
     is_data = discovery.extension_of(target) in (*images.EXTENSIONS, ".npy", ".npz")
@@ -79,7 +84,7 @@ def count(args: argparse.Namespace) -> int:
     with files.saving(args.output) as file:
         errors = tables.write_csv(paths, args.num_labels, counter, codecs.getwriter("utf-8")(file, "backslashreplace"))
         if errors and os.path.isfile(target) and os.path.getsize(target):
-            print(f"{args.output} is left as it was, since the new table would lack some files.", file=sys.stderr)
+            remark(f"{args.output} is left as it was, since the new table would lack some files.")
             raise DataError(*errors)
     gate.raise_errors(errors)
     return 0
@@ -96,10 +101,10 @@ def cache(args: argparse.Namespace) -> int:
         raise ConfigError("--unused-days and --max-gb go with `cache prune`.")
     if args.action == "prune":
         days = 30 if args.unused_days is None else args.unused_days
-        print(f"Deleted {_amount(upkeep.prune(folder, days, math.inf if args.max_gb is None else args.max_gb * 1e9))}")
+        say(f"Deleted {_amount(upkeep.prune(folder, days, math.inf if args.max_gb is None else args.max_gb * 1e9))}")
     elif args.action == "clear":
-        print(f"Deleted {_amount(upkeep.clear(folder))}")
-    print(f"{folder} holds {_amount(upkeep.usage(folder))}")
+        say(f"Deleted {_amount(upkeep.clear(folder))}")
+    say(f"{folder} holds {_amount(upkeep.usage(folder))}")
     return 0
 
 

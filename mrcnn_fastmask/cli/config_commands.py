@@ -7,7 +7,6 @@ import contextlib
 import json
 import os
 import shlex
-import sys
 from typing import Iterator
 
 from ..core import ConfigError, DataError, first_few, plural
@@ -20,6 +19,7 @@ from ..sources.user import as_source
 from ..validation import page
 from ..validation.report import Report
 from ..validation.summary import worst_first
+from .terminal import remark, say
 
 
 def demo(args: argparse.Namespace) -> int:
@@ -27,7 +27,7 @@ def demo(args: argparse.Namespace) -> int:
 
     args.config = write_demo(args.folder)
     status = precache(args)
-    print(f"Next, try: fastmask validate {shlex.quote(args.config)} --html report.html")
+    say(f"Next, try: fastmask validate {shlex.quote(args.config)} --html report.html")
     return status
 
 
@@ -40,7 +40,7 @@ def precache(args: argparse.Namespace) -> int:
                 counts = dataset.precache(args.jobs, dask=args.dask)
                 summary = f"{counts.rendered:,} rendered, {counts.reused:,} reused, in {dataset.cache_dir}"
         report = _report(dataset, None, args)
-        print(f"[{split}] {summary}\n{report}\n", flush=True)
+        say(f"[{split}] {summary}\n{report}\n")
         ok &= report.ok
     return 0 if ok else 1
 
@@ -53,9 +53,9 @@ def validate(args: argparse.Namespace) -> int:
     if args.json:
         splits = {split: report.to_dict() for split, report in reports.items()}
         findings = [{**item, "split": split} for split, summary in splits.items() for item in summary.pop("findings")]
-        print(json.dumps({"ok": ok, "findings": findings, "splits": splits}, indent=2))
+        say(json.dumps({"ok": ok, "findings": findings, "splits": splits}, indent=2))
     else:
-        print("\n\n".join(f"[{split}] {report}" for split, report in reports.items()))
+        say("\n\n".join(f"[{split}] {report}" for split, report in reports.items()))
     if args.html:
         _write_page(args.html, page.render(reports, os.path.basename(args.config)))
     return 0 if ok else 1
@@ -77,7 +77,7 @@ def evaluate(args: argparse.Namespace) -> int:
     scores = evaluate_sources(as_source(truth), found, args.max_detections)
     if args.html:
         _write_page(args.html, scores.to_html(os.path.basename(args.predictions)))
-    print(json.dumps(scores.to_dict(), indent=2) if args.json else scores)
+    say(json.dumps(scores.to_dict(), indent=2) if args.json else scores)
     return 0
 
 
@@ -95,7 +95,7 @@ def _check_page_name(path: str | None) -> None:
 def _write_page(path: str, content: str) -> None:
     with files.saving(path) as file:
         file.write(content.encode())
-    print(f"Wrote {path}", file=sys.stderr)
+    remark(f"Wrote {path}")
 
 
 def convert(args: argparse.Namespace) -> int:
@@ -105,10 +105,10 @@ def convert(args: argparse.Namespace) -> int:
     sources = {split: as_source(dataset) for split, dataset in datasets.items()}
     options = Options(args.to, None, not args.no_images, args.jobs, category_ids_of(next(iter(datasets.values()))))
     for split, saved in save_together(sources, args.folder, options).items():
-        print(f"[{split}] {saved}")
+        say(f"[{split}] {saved}")
     left = DataConfig(args.config).training_keys
     if left:
-        print(f"The new config lacks {first_few(left)}. Copy over what you need; a `group` must fit the new paths.")
+        say(f"The new config lacks {first_few(left)}. Copy over what you need; a `group` must fit the new paths.")
     return 0
 
 
@@ -119,9 +119,9 @@ def profile(args: argparse.Namespace) -> int:
     if isinstance(trainer, TorchTrainer):
         raise ConfigError(f"{args.config}: `trainer` is torchvision's, and profile times a matterport-style feed.")
     if trainer is None:
-        print("With matterport's default Config; --trainer takes yours.")
+        say("With matterport's default Config; --trainer takes yours.")
     for split, dataset in _good_splits(args):
-        print(f"[{split}]", "\n".join(profile(dataset, trainer or Trainer({}, fill_in=True))), flush=True)
+        say(f"[{split}] " + "\n".join(profile(dataset, trainer or Trainer({}, fill_in=True))))
     return 0
 
 
@@ -158,5 +158,5 @@ def export(args: argparse.Namespace) -> int:
 
     sources = {split: as_source(dataset) for split, dataset in _good_splits(args)}
     for split, (shards, records) in write_together(sources, args.folder, args.shards, args.jobs).items():
-        print(f"[{split}] {plural(records, 'record')} in {plural(len(shards), 'shard')}, from {shards[0]}")
+        say(f"[{split}] {plural(records, 'record')} in {plural(len(shards), 'shard')}, from {shards[0]}")
     return 0

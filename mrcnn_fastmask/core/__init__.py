@@ -17,4 +17,4 @@ from .instances import Box, Instances, Outlines, Patch, tight_patch, tight_plane
 from .rendering import Rendering, no_pixels, within_limit
 from .source import Bands, ImageInfo, Inspection, LabelPixels, Origin, Photo, Sample, Source
 from .typing import Array, ArrayLike, Bools, DTypeLike, Floats, Ints, Json, Protocol
-from .wording import did_you_mean, first_few, plural, size_text
+from .wording import did_you_mean, first_few, plural, printable, size_text

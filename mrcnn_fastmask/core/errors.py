@@ -6,7 +6,17 @@ import contextlib
 import logging
 from typing import Iterator, NamedTuple
 
+from .wording import printable
+
+
+class _Printable(logging.Filter):
+    def filter(self, record: logging.LogRecord) -> bool:
+        record.msg, record.args = printable(record.getMessage()), ()
+        return True
+
+
 log = logging.getLogger("mrcnn_fastmask")
+log.addFilter(_Printable())
 
 ERROR, WARNING, INFO = SEVERITIES = ("error", "warning", "info")
 
@@ -44,7 +54,7 @@ class Finding(NamedTuple):
         return f"{self.cause} {self.fix}".strip()
 
     def __str__(self) -> str:
-        return f"{self.path}: {self.message}" if self.path else self.message
+        return printable(f"{self.path}: {self.message}" if self.path else self.message)
 
 
 class FastMaskError(Exception):
@@ -54,6 +64,9 @@ class FastMaskError(Exception):
         >>> issubclass(fm.DataError, fm.FastMaskError), issubclass(fm.ConfigError, fm.FastMaskError)
         (True, True)
     """
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class ConfigError(FastMaskError):

@@ -3,7 +3,15 @@
 from __future__ import annotations
 
 import difflib
+import re
 from typing import Iterable, Sequence
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    r"""With what a terminal would obey, and what reverses the direction of writing, spelt out as in `\x1b`."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -11,7 +11,7 @@ from typing import IO, Sequence
 
 import numpy as np
 
-from ..core import DataError, Finding
+from ..core import DataError, Finding, printable
 from ..io import files
 from ..runtime import progress
 from .counter import Counter
@@ -34,7 +34,11 @@ def is_table(path: str) -> bool:
 
 
 def write_csv(
-    paths: Sequence[str], num_labels: int | None, counter: Counter, out: IO[str] | codecs.StreamWriter
+    paths: Sequence[str],
+    num_labels: int | None,
+    counter: Counter,
+    out: IO[str] | codecs.StreamWriter,
+    is_terminal: bool = False,
 ) -> list[Finding]:
     """A row for each frame of each good file, and the errors of the others.
 
@@ -55,7 +59,8 @@ def write_csv(
         out.write(",".join(["file", "frame", *(f"label_{label}" for label in range(width))]) + "\n")
         for path, (frames, labels) in counted:
             table = np.frombuffer(spool.read(8 * frames * labels), np.int64).reshape(frames, labels)
-            row = _cell(path).replace("%", "%%") + ",%d" * (1 + labels) + ",0" * (width - labels) + "\n"
+            cell = _cell(printable(path) if is_terminal else path)
+            row = cell.replace("%", "%%") + ",%d" * (1 + labels) + ",0" * (width - labels) + "\n"
             out.writelines(row % (frame, *counts) for frame, counts in enumerate(table.tolist()))
     return errors
 

@@ -4,40 +4,50 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from typing import Callable, Generator, Iterator, Sequence, TypeVar
+import time
+from typing import TYPE_CHECKING, Callable, Generator, Iterator, NoReturn, Sequence, TypeVar
 
 from ..core import DataError, Finding
 from . import prefetch
 
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_SHOWN_AFTER_SECONDS = 1.0
 
 
 @contextlib.contextmanager
 def bar(description: str, total: int) -> Iterator[Callable[[int], object]]:
-    """A tqdm bar on stderr, as the function that advances it. It is redrawn rarely where stderr is a log file."""
+    """The function that advances a bar on stderr. It appears on a terminal or in a notebook, once the work lasts."""
+    is_watched = "ipykernel" in sys.modules or getattr(sys.stderr, "isatty", bool)()
+    shown_from, done = time.monotonic() + _SHOWN_AFTER_SECONDS, 0
+    shown: tqdm[NoReturn] | None = None
+
+    def advance(count: int) -> None:
+        nonlocal done, shown
+        done += count
+        if shown is not None:
+            shown.update(count)
+        elif is_watched and done < total and time.monotonic() >= shown_from:
+            shown = _tqdm(description, total, done)
+
+    try:
+        yield advance
+    finally:
+        if shown is not None:
+            shown.close()
+
+
+def _tqdm(description: str, total: int, done: int) -> tqdm[NoReturn]:
     from tqdm import tqdm
 
     class Bar(tqdm):  # type: ignore[type-arg]
         monitor_interval = 0  # tqdm's thread would outlive the bar, in a process that the host later forks
 
-    interval = 0.1 if "ipykernel" in sys.modules or getattr(sys.stderr, "isatty", bool)() else 10
-    with Bar(desc=description, total=total, miniters=1, unit="image", mininterval=interval, file=_Stderr()) as shown:
-        yield shown.update
-
-
-class _Stderr:
-    """A log file on a full disk must not end the job."""
-
-    def __getattr__(self, name: str) -> object:
-        return getattr(sys.stderr, name)
-
-    def write(self, text: str) -> None:
-        with contextlib.suppress(OSError):
-            print(text, end="", file=sys.stderr, flush=True)
-
-    def flush(self) -> None:
-        self.write("")
+    return Bar(desc=description, total=total, initial=done, miniters=1, unit="image", file=sys.stderr)
 
 
 def good_results(

@@ -19,7 +19,7 @@ def fastmask(capsys):
 def test_demo_runs_twice_and_spares_other_folders(tmp_path, fastmask):
     assert "45 rendered, 0 reused" in fastmask("demo", tmp_path / "demo")[1]
     status, out, err = fastmask("demo", tmp_path / "demo")
-    assert (status, "0 rendered, 45 reused" in out, "[val]" in out, "Rendering" in err) == (0, True, True, True)
+    assert (status, "0 rendered, 45 reused" in out, "[val]" in out, err) == (0, True, True, "")
     assert fastmask("demo", tmp_path)[0] == 2
     assert [path.name for path in tmp_path.iterdir()] == ["demo"]
 
