@@ -175,6 +175,10 @@ class Source(Protocol):
         """Bytes that change whenever `instances` would, found without reading them. None if there are no such."""
         return None
 
+    def stamp(self, indices: Sequence[int]) -> bytes | None:
+        """The same for several images, but from their files' times and sizes, so that it opens none of them."""
+        return None
+
     def image_key(self, index: int) -> bytes | None:
         """The same for the pixels of an image that has no `photo`."""
         return None

@@ -217,6 +217,10 @@ class LabelmeFile(ShapeRecord):
     def settings(self) -> object:
         return self.source.encoding, version_of("PIL")
 
+    def dependencies(self) -> tuple[object, Sequence[str]]:
+        settings, paths = super().dependencies()
+        return (settings, self._errors), (*paths, self.file)
+
     def described_photo(self) -> object:
         return None if self._image_file()[1] else self.header()  # else the file's digest covers it
 

@@ -79,6 +79,10 @@ class Record(abc.ABC):
         table = None if self.table_digest is None else files.digest(self.annotation)
         return self._fingerprint(None), table, self.source.aliases, self.source.ignore, self.source.photo_bands
 
+    def dependencies(self) -> tuple[object, Sequence[str]]:
+        """Every file that loading the masks may open; and before them, all else that matters but the source's keys."""
+        return (self.RENDERER, self.settings()), (self.image, *self.inputs())
+
     def _fingerprint(self, photo: object) -> bytes:
         described = (self.RENDERER, photo, self.source.orientation, self.settings())
         return b"".join([ascii(described).encode(), *map(files.digest, self.inputs())])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import marshal
 import os
+import zlib
 from typing import Callable, Iterable, Sequence, TypeVar
 
 from ..core import DataError, Finding, Json, bad_data, limits
@@ -51,6 +52,10 @@ class TableRecord(ShapeRecord):
 
     def fingerprint(self) -> bytes:
         return super().fingerprint() + (self._packed_digest or self._packed)
+
+    def dependencies(self) -> tuple[object, Sequence[str]]:
+        settings, paths = super().dependencies()
+        return (settings, zlib.crc32(self._packed)), (*paths, self.annotation)
 
     def where(self) -> str:
         return f"For {os.path.basename(self.image)}: "

@@ -6,13 +6,14 @@ import contextlib
 import filecmp
 import functools
 import hashlib
+import marshal
 import os
 import re
 import shutil
 import stat
 import tempfile
 import time
-from typing import IO, Callable, Iterator, Sequence, Tuple, TypeVar
+from typing import IO, Callable, Iterable, Iterator, Sequence, Tuple, TypeVar
 
 from ..core import DataError, bad_data, limits
 
@@ -64,8 +65,21 @@ def signature(path: str) -> Signature:
 def is_settled(stamp: Signature) -> bool:
     """Whether a later write would show in the signature: a second one in the same clock tick would not."""
     now = time.time_ns()
+    if now - 3 * _SECOND > max(stamp[0], stamp[1]):
+        return True
     # Whole seconds betray a coarse file system. FAT's tick is two seconds; a kernel's is at most 16 ms.
     return all(abs(now - at) > (_SECOND // 10 if at % _SECOND else 3 * _SECOND) for at in stamp[:2])
+
+
+def stamp_of(paths: Iterable[str]) -> bytes | None:
+    """Bytes that change when one of the files does, or comes or goes. None if one is too young to tell."""
+    stamps: list[Signature | None] = []
+    for path in paths:
+        try:
+            stamps.append(signature(path))
+        except DataError:
+            stamps.append(None)
+    return marshal.dumps(stamps, 2) if all(map(is_settled, filter(None, stamps))) else None
 
 
 def once_saved(path: str) -> Signature:

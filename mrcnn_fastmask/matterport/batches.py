@@ -21,7 +21,7 @@ from ..sources.feed import Feed, Loaded, known_sources
 from ..sources.image_cache import ScaledSample, ScaledSamples
 from ..sources.order import Order, check_options, repeat_factors, seed_for
 from ..sources.usable import find_usable
-from ..sources.user import as_source
+from ..sources.user import as_source, store_of
 from ..transforms import augment
 from . import inputs
 from .trainer import Trainer
@@ -92,12 +92,16 @@ class Batches:
         gate.raise_errors(gate.setup_findings(self._source, trainer.num_classes, trainer.name))
         self._given_seed = seed
         self.workers = self.default_workers() if workers is None else workers
-        samples = ScaledSamples(self._source, trainer.resize, cache_images, cache_bytes)
+        samples = ScaledSamples(self._source, trainer.resize, cache_images, cache_bytes, store_of(dataset))
         plain_sources = known_sources(no_augmentation_sources, dataset)
         self._feed = Feed(self._source, samples, augmentation, trainer.channels, plain_sources, thread_safe)
         before = generators.state()
         self._usable = find_usable(
-            self._source, samples.instances, trainer.resize, lambda instances: negatives > 0 and not len(instances)
+            self._source,
+            samples.instances,
+            trainer.resize,
+            store_of(dataset),
+            lambda is_empty: is_empty and negatives > 0,
         )
         _check_sizes(self._source, self._usable.shapes, trainer)
         if self.workers and not thread_safe and generators.state() != before and self._seeds_generators():

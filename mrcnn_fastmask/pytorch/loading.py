@@ -17,7 +17,7 @@ from ..sources.feed import Feed, known_sources
 from ..sources.image_cache import ScaledSamples
 from ..sources.order import Order, check_options, repeat_factors
 from ..sources.usable import Usable, find_usable
-from ..sources.user import as_source
+from ..sources.user import as_source, store_of
 from ..transforms import augment
 from ..transforms.resize import Resize
 from . import models
@@ -164,10 +164,12 @@ def _prepared(
     gate.raise_errors(gate.setup_findings(source, num_classes, type(network).__name__, TorchTrainer.CLASSES))
     resize = form.fits[-1] if form.fits and not form.transforms else _AS_IT_IS
     shared = SharedStore(cache_bytes) if cache_images == "memory" and has_workers else None
-    samples = ScaledSamples(source, resize, cache_images, cache_bytes, shared)
+    samples = ScaledSamples(source, resize, cache_images, cache_bytes, store_of(dataset), shared)
     # An object that the resize loses keeps its box, as in the stock model, so it is not asked what is left.
     needs_objects = gate.needs_objects(source.origin.split) or not with_empty
-    usable = find_usable(source, samples.instances, _AS_IT_IS, lambda instances: with_empty, needs_objects)
+    usable = find_usable(
+        source, samples.instances, _AS_IT_IS, store_of(dataset), lambda is_empty: with_empty, needs_objects
+    )
     first = source.indices()[0]
     pixels = np.atleast_3d(samples[first].pixels)
     check_pixels(pixels, form.channels, source.info(first).name)

@@ -53,6 +53,18 @@ def _tqdm(description: str, total: int, done: int) -> tqdm[NoReturn]:
 def good_results(
     job: Callable[[Item], Result], items: Sequence[Item], threads: int, title: str, errors: list[Finding]
 ) -> Generator[tuple[Item, Result], None, None]:
+    """`good_ones`, with a bar of their own."""
+    with bar(title, len(items)) as advance:
+        yield from good_ones(job, items, threads, advance, errors)
+
+
+def good_ones(
+    job: Callable[[Item], Result],
+    items: Sequence[Item],
+    threads: int,
+    advance: Callable[[int], object],
+    errors: list[Finding],
+) -> Generator[tuple[Item, Result], None, None]:
     """Each item and its result, in order. Where the job raises a `DataError`, its findings go to `errors`."""
 
     def attempt(item: Item) -> Result | DataError:
@@ -61,7 +73,7 @@ def good_results(
         except DataError as error:
             return DataError(*error.findings)  # without the frames, and the pixels that they hold
 
-    with bar(title, len(items)) as advance, contextlib.closing(prefetch.in_order(attempt, items, threads)) as done:
+    with contextlib.closing(prefetch.in_order(attempt, items, threads)) as done:
         for item, result in zip(items, done):
             advance(1)
             if isinstance(result, DataError):

@@ -6,6 +6,7 @@ import collections
 import contextlib
 import functools
 import os
+from typing import Sequence
 
 import numpy as np
 
@@ -99,6 +100,26 @@ class FileSource(CatalogSource):
         record = self.record(index)
         rule = self.classifier.described(index, record)
         return None if rule is None else record.fingerprint() + rule
+
+    def stamp(self, indices: Sequence[int]) -> bytes | None:
+        rules: dict[tuple[str, SourceKeys], bytes | None] = {}
+        settings: list[object] = []
+        paths: list[str] = []
+        for index in indices:
+            info = self.dataset.image_info[index]
+            try:
+                record = record_of(info)
+                if record is None:
+                    return None
+                own_settings, own_paths = record.dependencies()
+            except DataError:  # loading it says so
+                return None
+            if (info["source"], record.source) not in rules:
+                rules[info["source"], record.source] = self.classifier.described(index, record)
+            settings.append((own_settings, info["source"], list(rules).index((info["source"], record.source))))
+            paths += [*own_paths, ""]
+        stamp = None if None in rules.values() else files.stamp_of(dict.fromkeys(filter(None, paths)))
+        return stamp and stamp + ascii((rules, settings, "\0".join(paths))).encode()
 
     def discard(self, index: int) -> None:
         self.store.discard(lookup.key_of(self.record(index).fingerprint()))

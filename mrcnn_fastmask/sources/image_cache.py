@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ..cache import entry
 from ..cache import pixels as pixel_entry
 from ..cache.lookup import key_of
-from ..cache.store import Store, choose_folder
+from ..cache.store import Store
 from ..cache.temporary import MemoryStore, SharedStore
 from ..core import Array, ConfigError, DataError, Instances, Photo, Rendering, Source
 from ..io import files, photos
@@ -55,21 +55,26 @@ class ScaledSamples:
     """
 
     def __init__(
-        self, source: Source, resize: Resize, mode: bool | str, limit: int | None, shared: SharedStore | None = None
+        self,
+        source: Source,
+        resize: Resize,
+        mode: bool | str,
+        limit: int | None,
+        disk: Store,
+        shared: SharedStore | None = None,
     ) -> None:
         if mode and mode not in ("memory", "disk"):
             raise ConfigError(f'`cache_images` is {mode!r}. Use False, "memory" or "disk".')
         self._source, self.resize, self._mode, self._limit = source, resize, mode, limit
-        self._scaling, self._shared = ("image 1", *resize), shared
+        self._scaling, self._disk, self._shared = ("image 1", *resize), disk, shared
         self._kept: _Kept | None = None
         if mode:
             dataset = source.dataset if isinstance(source, UserSource) else source
-            disk = dataset._fastmask_files().store if isinstance(dataset, OwnDataset) else Store(choose_folder(None))
             store = (shared or MemoryStore(limit)) if mode == "memory" else disk
             self._kept = _kept.setdefault((id(dataset), resize, store.folder, limit), _Kept(store))
 
     def __reduce__(self) -> tuple[object, ...]:
-        return ScaledSamples, (self._source, self.resize, self._mode, self._limit, self._shared)
+        return ScaledSamples, (self._source, self.resize, self._mode, self._limit, self._disk, self._shared)
 
     def instances(self, index: int) -> Instances:
         """As `Source.instances`. Where that has to load the image, it is kept."""

@@ -45,6 +45,9 @@ class Subset(Source):
     def masks_key(self, index: int) -> bytes | None:
         return self.source.masks_key(self.chosen[index])
 
+    def stamp(self, indices: Sequence[int]) -> bytes | None:
+        return self.source.stamp([self.chosen[index] for index in indices])
+
     def image_key(self, index: int) -> bytes | None:
         return self.source.image_key(self.chosen[index])
 

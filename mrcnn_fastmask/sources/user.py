@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import os
-from typing import ContextManager, Iterator
+from typing import ContextManager, Iterator, Sequence
 
-from ..cache.store import UnwritableCache
+from ..cache.store import Store, UnwritableCache, choose_folder
 from ..core import Array, Inspection, Instances, Origin, Outlines, Photo, Sample, Source, memory, size_text
 from ..core.errors import WARNING, DataError, Finding
 from ..io import photos
@@ -37,6 +37,11 @@ class OwnDataset(DatasetWithHooks):
     def _fastmask_source(self) -> Source | None:
         """The source that it only stands in front of, if there is one."""
         return None
+
+
+def store_of(dataset: object) -> Store:
+    """The dataset's cache, or else the user's."""
+    return dataset._fastmask_files().store if isinstance(dataset, OwnDataset) else Store(choose_folder(None))
 
 
 def as_source(dataset: MatterportDataset, thread_safe: bool = False) -> Source:
@@ -127,6 +132,10 @@ class UserSource(CatalogSource):
         masks = self._masks()
         with self.exclusive() if isinstance(masks, CachedMasks) else contextlib.nullcontext():
             return None if masks is None else masks.masks_key(index)
+
+    def stamp(self, indices: Sequence[int]) -> bytes | None:
+        files = self._files()
+        return files.stamp(indices) if files is not None and files is self._masks() else None
 
     def drawn(self, index: int) -> tuple[Instances, Outlines] | None:
         files = self._files()
