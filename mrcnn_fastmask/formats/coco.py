@@ -67,7 +67,8 @@ def register(source: SourceKeys) -> Listing:
         """Packs each as it is parsed: held as lists and floats, COCO's take gigabytes."""
         if "image_id" not in entry or "segments_info" in entry or ("file_name" in entry and "category_id" not in entry):
             return entry
-        outline = None if entry.get("segmentation") == [[]] else entry.get("segmentation")
+        outline = entry.get("segmentation")
+        outline = None if outline == [[]] else outline
         box = None if outline else (entry.get("bbox"), entry.get("attributes"), entry.get("bbox_mode"))
         flag, key = entry.get("iscrowd"), entry["image_id"]
         if flag and is_crowd(flag):
@@ -75,7 +76,7 @@ def register(source: SourceKeys) -> Listing:
         by_image[id_text(key)].append(tables.pack((entry.get("category_id"), flag, outline, box, entry.get("score"))))
         return None
 
-    document = text.read_json(path, source.encoding, take_annotation)
+    document = text.read_json(path, source.encoding, take_annotation, as_text="segmentation")
     kinds.require(document, "coco", path)
     _require_few_crowds(source, len(crowds), sum(map(len, by_image.values())), path)
     with parsing(path):
@@ -197,7 +198,7 @@ class CocoImage(tables.TableRecord):
             if not (self.source.boxes_as_masks and box[0]):
                 raise runs.needs_boxes_as_masks(f"An annotation of {label!r}")
             outline = _corners(*box)
-        parts = _parts(polygons, outline)
+        parts = _parts(polygons, json.loads(outline) if isinstance(outline, str) else outline)
         skipped = "a part of fewer than three points" * (None in parts)
         return Shape(label, list(filter(None, parts)), crowd, skipped, score_of(score))
 

@@ -19,6 +19,7 @@ from . import files
 Rows = Iterator[Tuple[int, List[str]]]
 DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50  # lines
+_NUMBERS = r"\[[\[\s]*[-0-9][-+.,0-9eE\[\] \t\r\n]*\]"  # in JSON lists of any depth
 
 
 def read_text(path: str, encoding: str | None = None, limit: int = limits.TEXT_BYTES) -> str:
@@ -137,9 +138,18 @@ class Table:
         return [cells[position] if position < len(cells) else "" for position in self.positions]
 
 
-def read_json(path: str, encoding: str | None, object_hook: Callable[[Json], Json] | None = None) -> Json:
-    """The document in a JSON file."""
+def read_json(
+    path: str, encoding: str | None, object_hook: Callable[[Json], Json] | None = None, as_text: str = ""
+) -> Json:
+    """The document in a JSON file.
+
+    Lists of numbers under the key `as_text` are given as their text, to parse when needed: they take most of the time.
+    """
     content = read_text(path, encoding, limits.TABLE_BYTES)
+    if as_text:
+        with contextlib.suppress(ValueError, RecursionError):  # the file's own text says where it is wrong
+            quoted = re.sub(rf'"{as_text}"\s*:\s*({_NUMBERS})', rf'"{as_text}":"\1"', content)
+            return json.loads(quoted, object_hook=object_hook, strict=False)
     try:
         return json.loads(content, object_hook=object_hook)
     except (ValueError, RecursionError) as error:
