@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import re
 import unicodedata
 from typing import Iterable, Mapping, Sequence
@@ -26,6 +27,20 @@ def without_number(label: str) -> str:
     ['cat', 'cat', 'm8', 'cat']
     """
     return _INSTANCE_NUMBER.sub("", label)
+
+
+def ids_by_name(names: Mapping[int, str]) -> dict[str, int]:
+    """The first id of each name. The host shortens "crane, the bird" to "crane", so that stands for it too.
+
+    >>> ids_by_name({1: "crane, the bird", 2: "bolt, M6", 3: "bolt, M8"})
+    {'crane': 1, 'bolt, M8': 3, 'bolt, M6': 2, 'crane, the bird': 1}
+    """
+    ids = {names[key]: key for key in sorted(names, reverse=True)}
+    uses = collections.Counter(name.partition(",")[0] for name in ids)
+    return {
+        **{name.partition(",")[0]: ids[name] for name in list(ids)[::-1] if uses[name.partition(",")[0]] == 1},
+        **ids,
+    }
 
 
 def is_background(label: str) -> bool:

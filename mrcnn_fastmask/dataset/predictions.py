@@ -8,7 +8,7 @@ from typing import Any, Iterable, Sequence, Union
 import numpy as np
 
 from ..core import Array, ConfigError, Source, first_few, log
-from ..core.labels import is_background
+from ..core.labels import fold, is_background
 from ..evaluation.run import evaluate_sources
 from ..formats import discovery
 from ..formats.keys import parse_source
@@ -166,13 +166,26 @@ def _with_background(classes: Sequence[str], num_classes: int | None) -> list[st
         or len(set(classes)) < len(classes)
     ):
         raise ConfigError(f"`classes` is {classes!r}. Give a list of different names.")
+    if num_classes is None and [fold(name) for name in classes[:1]] == ["background"]:
+        raise ConfigError(
+            f"In `classes`, {classes[0]!r} may be the background or a class of objects. "
+            "If it is the background, leave it out; if not, put 'BG' before it."
+        )
     has_it = len(classes) > 0 and is_background(classes[0]) and num_classes in (None, len(classes))
     return list(classes) if has_it else ["BG", *classes]
 
 
+def _stand_for(given: Sequence[str], classes: Sequence[str]) -> bool:
+    """With or without the background, and in full or as the host's `class_names` cuts them at a comma."""
+    has_background = len(given) == len(classes) and is_background(str(given[0]))
+    return list(given[has_background:]) in (classes[1:], [name.partition(",")[0] for name in classes[1:]])
+
+
 def _classes(detector: Detector, source: Source, given: Sequence[str] | None) -> list[str]:
     known = detector.known_classes()
-    names = list(source.classes) if given is None else _with_background(given, detector.num_classes)
+    lists = [list(own) for own in (known or (), source.classes) if len(own) > 1]
+    meant = next((own for own in lists if given is not None and _stand_for(given, own)), None)
+    names = meant or (list(source.classes) if given is None else _with_background(given, detector.num_classes))
     names = list(known or ()) if len(names) < 2 else names
     if not names:
         raise ConfigError("Nothing says which classes the model has. Pass classes=[...], in the order of its training.")

@@ -15,17 +15,23 @@ from ..sources.predicted import pixels_of
 
 
 def paired_images(truth: Source, found: Source) -> list[tuple[int, int]]:
-    """By path, or by source and id where there is none; else a copy will do, as `save` makes.
+    """By their files; and by their pixels where no file tells, or where one is a copy, as `save` makes.
 
     They come in COCO's order, which is that of the ids where those are numbers, since it decides ties of scores.
     """
     ours, theirs = ({index: source.info(index) for index in source.indices()} for source in (truth, found))
-    pairs = _alike({i: _place(info) for i, info in ours.items()}, {i: _place(info) for i, info in theirs.items()})
+    pairs: dict[int, int] = {}
 
     def keys_of_the_rest(key: Callable[[Source, int], Hashable]) -> list[dict[int, Hashable]]:
         sides = ((truth, ours, set(pairs)), (found, theirs, set(pairs.values())))
         return [{index: key(source, index) for index in infos if index not in used} for source, infos, used in sides]
 
+    for one, other in _alike(*keys_of_the_rest(_entry)).items():
+        if ours[one].path or _are_copies(truth, one, found, other) or not _are_copies(truth, one, truth, one):
+            pairs[one] = other  # in the last case the image is drawn anew on each load
+    for one, other in _alike(*keys_of_the_rest(_place)).items():
+        if truth.photo(one) or found.photo(other) or _are_copies(truth, one, found, other):
+            pairs[one] = other
     namesakes = _alike(*keys_of_the_rest(lambda source, index: files.stem_of(source.info(index).name).casefold()))
     pairs.update({one: other for one, other in namesakes.items() if _are_copies(truth, one, found, other)})
     if len(ours) == len(theirs):  # `save` gives other names to tiles, and to photos that share one
@@ -43,8 +49,16 @@ def paired_images(truth: Source, found: Source) -> list[tuple[int, int]]:
     return sorted(pairs.items(), key=lambda pair: (ours[pair[0]].id, pair[0]) if are_numbers else pair)
 
 
-def _place(info: ImageInfo) -> Hashable:
-    return os.path.abspath(info.path) if info.path else (info.source, str(info.id)), info.window
+def _place(source: Source, index: int) -> Hashable:
+    """The file that its pixels come from, which for an embedded photo is the annotation."""
+    info, photo = source.info(index), source.photo(index)
+    path = photo.path if photo else info.path
+    return path and os.path.abspath(path), info.window
+
+
+def _entry(source: Source, index: int) -> Hashable:
+    info = source.info(index)
+    return _place(source, index), info.source, str(info.id)
 
 
 def _alike(ours: dict[int, Hashable], theirs: dict[int, Hashable]) -> dict[int, int]:

@@ -8,7 +8,7 @@ from typing import Sequence
 
 import numpy as np
 
-from ..core import ImageInfo, Instances, Json, Patch, Sample, Source, bad_data, first_few
+from ..core import ImageInfo, Instances, Json, Patch, Photo, Sample, Source, bad_data, first_few
 from ..formats import coco
 from ..formats.drawn import Malformed, parsing
 from ..formats.record import Record
@@ -53,6 +53,9 @@ class Results(Source):
 
     def info(self, index: int) -> ImageInfo:
         return self._truth.info(index)
+
+    def photo(self, index: int) -> Photo | None:
+        return self._truth.photo(index)
 
     def __getitem__(self, index: int) -> Sample:
         return Sample(pixels_of(self._truth, index), self.instances(index))

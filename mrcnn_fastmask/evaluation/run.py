@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..core import Array, ConfigError, Finding, Source, bad_data, did_you_mean, first_few, size_text
+from ..core.labels import ids_by_name
 from ..runtime import progress
 from ..sources import gate
 from ..sources.base import MatterportDataset, require_prepared
@@ -47,10 +48,9 @@ def evaluate_sources(truth: Source, found: Source, most: int | None) -> Scores:
         raise ConfigError(f"`max_detections` is {most!r}. Give a whole number from 1, or None.")
     gate.raise_errors([*gate.setup_findings(truth, None), *found.findings()])
     pairs, classes, its_classes = paired_images(truth, found), list(truth.classes), list(found.classes)
-    # The first of classes that share a name stands for them all.
+    ids = ids_by_name(dict(enumerate(classes[1:], 1)))
     own_ids, its_ids = (
-        np.array([0, *(classes.index(name, 1) if name in classes[1:] else 0 for name in names[1:])], np.int32)
-        for names in (classes, its_classes)
+        np.array([0, *(ids.get(name, 0) for name in names[1:])], np.int32) for names in (classes, its_classes)
     )
     notes = dict.fromkeys(found.limits())
     errors: list[Finding] = []

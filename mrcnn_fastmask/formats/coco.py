@@ -262,7 +262,8 @@ class Writer(writing.Writer):
 
     def add(self, image: writing.Annotated) -> object:
         instances, (height, width) = image.instances, image.instances.shape
-        are_polygons = [bool(rings) and key > 0 for rings, key in zip(image.outlines, instances.class_ids.tolist())]
+        outlines = self.outlines(image, lambda ring: patches_of([ring.ravel().tolist()], instances.shape)[0])
+        are_polygons = [bool(rings) and key > 0 for rings, key in zip(outlines, instances.class_ids.tolist())]
         encoded = iter(_rles(instances.select([at for at, is_polygon in enumerate(are_polygons) if not is_polygon])))
         columns = (instances.class_ids.tolist(), instances.boxes.tolist(), instances.areas.tolist())
         annotations = [
@@ -278,7 +279,7 @@ class Writer(writing.Writer):
                 else next(encoded),
             }
             for class_id, (y1, x1, y2, x2), area, score, rings, is_polygon in zip(
-                *columns, writing.scores_of(instances), image.outlines, are_polygons
+                *columns, writing.scores_of(instances), outlines, are_polygons
             )
         ]
         entry = {"id": image.number, "file_name": image.name, "height": height, "width": width}

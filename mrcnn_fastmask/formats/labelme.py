@@ -13,9 +13,9 @@ import re
 from typing import NamedTuple, Sequence
 
 from ..core import INFO, WARNING, ConfigError, DataError, Finding, Floats, Json, Patch, Photo, bad_data
-from ..core.labels import IGNORE_LABEL, fold
+from ..core.labels import fold
 from ..io import files, images, photos, text
-from . import choosing, discovery, embedded, kinds, tracing, writing
+from . import choosing, discovery, embedded, kinds, writing
 from .drawn import Annotation, Part, Shape, ShapeRecord, label_text, parsing, score_of, stated_size, without
 from .keys import SourceKeys
 from .labelme_shapes import Canvas
@@ -304,11 +304,11 @@ class Writer(writing.Writer):
             part = canvas.part({"points": ring})
             return part and part.draw(instances.shape)
 
-        columns = (self.names(instances), instances.patches(), image.outlines, writing.scores_of(instances))
+        columns = (self.names(instances), instances.patches(), self.outlines(image, draw), writing.scores_of(instances))
         for number, (label, patch, drawn, score) in enumerate(zip(*columns), 1):
-            if fold(label) in (*_HOLES, IGNORE_LABEL):
+            if fold(label) in _HOLES:
                 raise ConfigError(f"To labelme, {label!r} means no object. Rename the class, or save another format.")
-            rings = drawn or tracing.traced(patch, draw)
+            rings = drawn or self.traced(patch, draw)
             group = number if len(rings) > 1 else None
             shapes += [
                 {

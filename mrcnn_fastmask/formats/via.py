@@ -7,9 +7,9 @@ import os
 import re
 from typing import Iterable, Iterator, NamedTuple, Sequence
 
-from ..core import WARNING, Finding, Json, did_you_mean, first_few, limits
+from ..core import WARNING, Finding, Floats, Json, Patch, did_you_mean, first_few, limits
 from ..io import text
-from . import attributes, kinds, shapes, tables, tracing, writing
+from . import attributes, kinds, shapes, tables, writing
 from .drawn import Annotation, Malformed, Shape, parsing, points, stated_size
 from .keys import SourceKeys
 from .record import Listing, version_of
@@ -162,9 +162,13 @@ class Writer(writing.Writer):
 
     def add(self, image: writing.Annotated) -> object:
         instances, regions = image.instances, []
-        for label, patch, drawn in zip(self.names(instances), instances.patches(), image.outlines):
+
+        def draw(ring: Floats) -> Patch | None:
+            return shapes.polygon(ring).draw(instances.shape)
+
+        for label, patch, drawn in zip(self.names(instances), instances.patches(), self.outlines(image, draw)):
             if not drawn or len(drawn) > 1:  # parts that overlap would cancel out
-                drawn = tracing.traced(patch, lambda ring: shapes.polygon(ring).draw(instances.shape), True, True)
+                drawn = self.traced(patch, draw, in_one=True, between_pixels=True)
             x, y = writing.numbers(drawn[0].T)
             outline = {"name": "polygon", "all_points_x": x, "all_points_y": y}
             regions.append({"shape_attributes": outline, "region_attributes": {"class": label}})

@@ -7,10 +7,16 @@ import io
 import json
 from typing import Callable, ClassVar, NamedTuple, Sequence, SupportsInt
 
+import numpy as np
 from PIL import Image
 
-from ..core import Array, Instances, Json, Outlines
+from ..core import Array, Floats, Instances, Json, Outlines, Patch
 from ..io import files
+from . import tracing
+
+_SAME_OBJECT, _GOOD_OUTLINE = 0.5, 0.75  # IoUs
+_THIN = 2  # pixels for each of the outline's, above which it cannot cost a good outline
+_POOR = f"thin instances that read back with an IoU below {_GOOD_OUTLINE}"
 
 
 class Annotated(NamedTuple):
@@ -70,9 +76,33 @@ class Writer(abc.ABC):
     def finish(self, rows: Sequence[Json], has_photos: bool) -> dict[str, Json]:
         """Write the files of all images, and give the keys that read everything. The photos may lie elsewhere."""
 
+    def outlines(self, image: Annotated, draw: tracing.Draw) -> Outlines:
+        """The image's, without those that this format's rasterizer would turn into another object, or into none.
+
+        Rasterizers differ only in the pixels on the outline, so just the thin shapes are tried.
+        """
+        outlines, instances = list(image.outlines), image.instances
+        for index, (rings, patch, area) in enumerate(zip(outlines, instances.patches(), instances.areas.tolist())):
+            if rings and area < _THIN * _length(rings):
+                iou = tracing.iou_as_drawn(patch, rings, draw)
+                outlines[index] = rings if iou >= _SAME_OBJECT else None
+                self.count(_POOR, _SAME_OBJECT <= iou < _GOOD_OUTLINE)
+        return outlines
+
+    def traced(self, patch: Patch, draw: tracing.Draw, **options: bool) -> list[Floats]:
+        """As `tracing.traced`."""
+        polygons, iou = tracing.traced(patch, draw, **options)
+        self.count(_POOR, iou < _GOOD_OUTLINE)
+        return polygons
+
     def names(self, instances: Instances) -> list[str]:
         """The class of each."""
         return instances.names(["", *self.classes])
+
+
+def _length(rings: Sequence[Floats]) -> float:
+    """In steps down and across, and so no less than the pixels that the outline touches."""
+    return float(sum(np.abs(ring[1:] - ring[:-1]).sum() + np.abs(ring[0] - ring[-1]).sum() + 4 for ring in rings))
 
 
 def json_bytes(value: Json, indent: int | None = None) -> bytes:

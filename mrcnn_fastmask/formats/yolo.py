@@ -256,12 +256,12 @@ class Writer(writing.Writer):
             """Ultralytics drops an image for a vertex outside it, and moving that inside would bend the shape."""
             return bool((np.abs(points_xy - size / 2) <= size / 2 + 1).all())
 
-        are_inside = is_inside(np.concatenate([[size], *(drawn[0] for drawn in image.outlines if drawn)]))
-        for patch, drawn in zip(instances.patches(), image.outlines):
+        outlines = self.outlines(image, draw)
+        are_inside = is_inside(np.concatenate([[size], *(drawn[0] for drawn in outlines if drawn)]))
+        for patch, drawn in zip(instances.patches(), outlines):
             if not (drawn and len(drawn) == 1 and (are_inside or is_inside(drawn[0]))):
-                drawn = tracing.traced(patch, draw)
-                self.count("instances whose parts a line now joins", len(drawn) > 1)
-                drawn = drawn if len(drawn) == 1 else tracing.traced(patch, draw, in_one=True)
+                self.count("instances whose parts a line now joins", len(tracing.parts_of(patch.pixels)) > 1)
+                drawn = self.traced(patch, draw, in_one=True)
             rings.append(drawn[0])
         every = np.concatenate([np.zeros((0, 2)), *rings])
         values = iter(((every + _NUDGE * (every % 1 == 0)) / size).clip(0, 1).ravel().tolist())

@@ -7,13 +7,14 @@ import contextlib
 import io
 import os
 import re
-from typing import Sequence
+from typing import Callable, Iterable, Sequence
 
 import numpy as np
 
 from ..core import Array, Bands, ConfigError, ImageInfo, Json, Photo, first_few
 from ..core.labels import fold
-from ..formats.discovery import extension_of
+from ..formats.discovery import extension_of, pictures_in
+from ..formats.keys import SourceKeys
 from ..formats.writing import png_bytes
 from ..io import files, photos
 
@@ -69,20 +70,34 @@ def path_from(folder: str, path: str) -> str:
     return path.replace(os.sep, "/")
 
 
-def keys_for_originals(folder: str, originals: Sequence[Photo | None]) -> dict[str, Json]:
-    """For a data set in `folder` that has no images of its own. Raises if no config could find them."""
+def _shared(name_of: Callable[[str], str], paths: Iterable[str], among: Iterable[str]) -> list[str]:
+    uses = collections.Counter(fold(name_of(path)) for path in among)
+    return sorted({name for name in map(name_of, paths) if uses[fold(name)] > 1})
+
+
+def keys_for_originals(folder: str, originals: Sequence[Photo | None], by_name: bool) -> dict[str, Json]:
+    """For a data set in `folder` that has no images of its own. Raises if no config could find them.
+
+    Its format finds them by their stems, or `by_name`.
+    """
     plain = [photo for photo in originals if photo and photo.extract is None and photo.window is None]
     frames = {photo.upright for photo in plain if photos.header(photo.path).orientation != 1}
-    twins = [stem for stem, uses in collections.Counter(fold(files.stem_of(p.path)) for p in plain).items() if uses > 1]
+    paths = [photo.path for photo in plain]
+    folders = sorted(set(map(os.path.dirname, paths)))
+    listed = {picture.path for picture in pictures_in(SourceKeys(folder), folders)[0]}
+    name_of: Callable[[str], str] = os.path.basename if by_name else files.stem_of
+    twins = _shared(files.stem_of, paths, paths) or _shared(name_of, paths, listed)
+    unlisted = [path for path in paths if path not in listed or "\\" in os.path.basename(path)]
     cause = "Some images are tiles, or have no file of their own" * (len(plain) < len(originals))
     cause = cause or f"Several images are called {first_few(twins, 3)}" * bool(twins)
+    cause = cause or f"The name of {first_few(unlisted, 3)} is hidden or unusual" * bool(unlisted)
     cause = cause or "The images differ in their bands or frames" * (
         len({p.bands for p in plain}) > 1 or len(frames) > 1
     )
     if cause:
         raise ConfigError(f"{folder}: {cause}, so a config could not find them. Save the images too.")
     keys = {
-        "images": sorted(path_from(folder, one) for one in {os.path.dirname(photo.path) for photo in plain}),
+        "images": sorted(path_from(folder, one) for one in folders),
         "orientation": frames and ("upright" if True in frames else "stored"),
         "bands": np.array(plain[0].bands.chosen).tolist(),
         "image_range": np.array(plain[0].bands.ranges).tolist(),

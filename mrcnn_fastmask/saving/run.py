@@ -12,13 +12,15 @@ import numpy as np
 
 from .. import formats
 from ..core import ConfigError, DataError, Finding, Json, Outlines, Source, did_you_mean, log, plural
+from ..core.labels import IGNORE_LABEL
 from ..formats import yolo
 from ..formats.writing import Annotated
 from ..io import text
+from ..io.photos import shape_of
 from ..runtime import pool, progress
 from ..sources import gate
 from ..sources.base import MatterportDataset, require_prepared
-from ..sources.predicted import pixels_of
+from ..sources.predicted import pixels_of, require_size
 from ..sources.subset import chosen_images
 from ..sources.user import as_source
 from . import photos
@@ -107,8 +109,11 @@ def save_together(splits: Mapping[str, Source], folder: str | os.PathLike[str], 
         raise ConfigError(f"`min_score` is {options.min_score!r}. Give a number, such as 0.7.")
     gate.raise_errors(finding for source in splits.values() for finding in gate.setup_findings(source, None))
     folder, classes = os.path.abspath(os.path.expanduser(folder)), list(next(iter(splits.values())).classes[1:])
-    if not classes or len(set(classes)) < len(classes):
-        raise ConfigError(f"The dataset's classes are {classes}. To be saved, it needs some, with different names.")
+    if not classes or len({name.strip() for name in classes} - {IGNORE_LABEL}) < len(classes):
+        raise ConfigError(
+            f"The dataset's classes are {classes}. To be saved, it needs some, with different names, "
+            f"and none that is {IGNORE_LABEL}. Rename them."
+        )
     if any(name != os.path.basename(name) or name.startswith(".") for name in splits):
         raise ConfigError(f"The splits are {list(splits)}. Give them names that will do for folders.")
     top, saved, by_split = {"format": options.format, "classes": classes}, {}, {}
@@ -171,7 +176,7 @@ class _Pass:
 
     def _list_originals(self) -> dict[str, Json]:
         originals = list(map(self._source.photo, range(len(self._source))))
-        keys = photos.keys_for_originals(self._folder, originals)
+        keys = photos.keys_for_originals(self._folder, originals, self._options.format in formats.NAMING_THEIR_IMAGES)
         if self._options.format == "yolo" and keys.get("orientation") == "stored":
             raise ConfigError(
                 f"{self._folder}: YOLO would turn photos whose masks are as they are stored. Save the images too."
@@ -202,6 +207,8 @@ class _Pass:
             self._has_other_bands |= np.atleast_3d(pixels).shape[2] != 3
             self._put(path, content)
         instances = source.instances(index) if instances is None else instances
+        if photo is not None:
+            require_size(photo.path, shape_of(photo), instances.shape)
         is_kept, scores = np.ones(len(instances), bool), instances.scores
         if scores is not None and self._options.min_score is not None:
             is_kept = scores >= np.float32(self._options.min_score)

@@ -7,7 +7,7 @@ import copy
 from typing import Callable, NamedTuple, Sequence
 
 from ..core import ConfigError, DataError, bad_data, did_you_mean, first_few, user_errors
-from ..core.labels import IGNORE_LABEL, LabelRule
+from ..core.labels import IGNORE_LABEL, LabelRule, ids_by_name
 from ..formats.keys import PARSERS, SourceKeys, parse_keys
 from ..formats.record import Record
 from ..runtime import locks
@@ -53,11 +53,8 @@ class Classifier:
         dataset = self._dataset
         own = [index for index in dataset._classes_of(source_name).values() if index]
         indices = sorted(own) or range(1, len(dataset.class_info))
-        ids = {str(dataset.class_info[index]["name"]): index for index in reversed(indices)}
-        names = list(ids)[::-1]
-        # The host shortens "crane, the bird" to "crane", and so may a label, unless two classes would share that.
-        short = [name.partition(",")[0] for name in names]
-        ids = {**{word: ids[name] for word, name in zip(short, names) if short.count(word) == 1}, **ids}
+        by_id = {index: str(dataset.class_info[index]["name"]) for index in indices}
+        names, ids = list(dict.fromkeys(by_id.values())), ids_by_name(by_id)
         origin = type(dataset).__name__
         keys = parse_keys({"aliases": dataset.aliases, "ignore": dataset.ignore}, PARSERS, origin)
         # The dataset's aliases may be meant for another of its sources.

@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pycocotools.mask
 import pytest
-from format_helpers import dump, filled
+from format_helpers import dump, embedded, filled, labelme
 from helpers import photo, write, write_config, write_rotated
 from prediction_helpers import SHAPE, marked_images, predicted, random_case
 from pycocotools.coco import COCO
@@ -185,3 +185,80 @@ def test_results_count_classes_from_one_for_yolo_labels_too(tmp_path, capsys):
     )
     assert main(["evaluate", str(config), str(tmp_path / "found.json"), "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["mask_ap"] == pytest.approx(1)
+
+
+def by_first_pixel(image):
+    """A model that finds another place in each of `marked_images`."""
+    masks = np.zeros((*image.shape[:2], 1), bool)
+    masks[:5, 5 * image[0, 0, 0] :][:, :5] = True
+    return {"masks": masks, "class_ids": [1], "scores": [0.9]}
+
+
+def crops(numbers, path):
+    dataset = Scenes([(image, by_first_pixel(image)["masks"], [1]) for image in np.array(marked_images(6))[numbers]])
+    for info in dataset.image_info:
+        info["path"] = path
+    return dataset
+
+
+@pytest.mark.parametrize("path", [None, "one file.png"])
+def test_images_that_no_path_tells_apart_are_paired_by_their_pixels(path):
+    truth = crops([0, 1, 2], path)
+    found = fm.predict(by_first_pixel, truth)
+    assert fm.evaluate(truth, fm.subset(found, [2, 0, 1])).mask_ap == pytest.approx(1)
+    with pytest.raises(fm.DataError, match="among the labels"):
+        fm.evaluate(fm.subset(truth, [0]), fm.subset(found, [1]))
+
+
+def test_arrays_are_not_paired_by_position():
+    images = marked_images(6)
+    truth, turned, others = (
+        fm.predict(by_first_pixel, some, ["cat"]) for some in (images[:3], images[2::-1], images[3:])
+    )
+    assert fm.evaluate(truth, turned).mask_ap == pytest.approx(1)
+    with pytest.raises(fm.DataError, match="among the labels"):
+        fm.evaluate(truth, others)
+
+
+def test_images_that_are_drawn_anew_on_each_load_are_paired_by_id():
+    truth, noise = crops([0, 1], None), iter(range(250))
+    load = truth.load_image
+    truth.load_image = lambda index: np.dstack([load(index)[:, :, :2], np.full(SHAPE, next(noise), np.uint8)])
+    assert fm.evaluate(truth, fm.predict(by_first_pixel, truth)).mask_ap == pytest.approx(1)
+
+
+def test_embedded_pictures_of_one_name_are_told_apart(tmp_path):
+    for number, image in enumerate(marked_images(2)):
+        write(tmp_path / "picture.png", image)
+        shapes = [{"label": "cat", "shape_type": "rectangle", "points": [[5 * number, 0], [5 * number + 4, 4]]}]
+        document = labelme(shapes, "img", SHAPE, imageData=embedded(tmp_path / "picture.png"))
+        dump(tmp_path / f"json/{number}.json", document)
+    truth = fm.load_dataset(write_config(tmp_path, format="labelme", classes=["cat"], annotations="json"))
+    found = fm.predict(by_first_pixel, truth)
+    assert fm.evaluate(truth, fm.subset(found, [1, 0])).mask_ap == pytest.approx(1)
+    with pytest.raises(fm.DataError, match="among the labels"):
+        fm.evaluate(fm.subset(truth, [0]), fm.subset(found, [1]))
+
+
+def test_class_names_that_the_host_cuts_at_a_comma():
+    truth = crops([0, 1], "a.png")
+    truth.class_info[1]["name"], truth.class_info[2]["name"] = "bolt, M6", "nut, M8"
+    truth.prepare()
+    assert fm.evaluate(truth, fm.predict(by_first_pixel, marked_images(2), truth.class_names)).mask_ap == pytest.approx(
+        1
+    )
+    truth.class_info[2]["name"] = "bolt, M8"
+    truth.prepare()
+    assert fm.evaluate(truth, fm.predict(by_first_pixel, truth, truth.class_names)).per_class.keys() == {"bolt, M6"}
+    with pytest.raises(fm.DataError, match="'bolt' is none of"):
+        fm.evaluate(truth, fm.predict(by_first_pixel, marked_images(2), ["bolt"]))
+
+
+def test_first_class_called_background():
+    truth = crops([0], "a.png")
+    with pytest.raises(fm.ConfigError, match="'background' may be"):
+        fm.predict(by_first_pixel, marked_images(1), ["background", "dog"])
+    assert fm.predict(by_first_pixel, truth, ["background", "cat", "dog"]).class_names == ["BG", "cat", "dog"]
+    truth.class_info[1]["name"] = "background"
+    truth.prepare()
+    assert fm.predict(by_first_pixel, truth, ["background", "dog"]).class_names == ["BG", "background", "dog"]

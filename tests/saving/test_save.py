@@ -274,3 +274,65 @@ def test_class_that_labelme_reserves_is_refused(tmp_path, name):
     with pytest.raises(fm.ConfigError, match=f"{name}.*Rename"):
         fm.save(dataset, tmp_path / "out", "labelme")
     assert not contents(tmp_path / "out")
+
+
+@pytest.mark.parametrize("kind", WRITTEN)
+@pytest.mark.parametrize("names", [("__ignore__", "dog"), (" a", "a ")])
+def test_classes_that_no_config_reads_back_are_refused(tmp_path, kind, names):
+    dataset = dataset_of(apart(0))
+    dataset.class_info[1]["name"], dataset.class_info[2]["name"] = names
+    with pytest.raises(fm.ConfigError, match="classes are"):
+        fm.save(dataset, tmp_path / "out", kind)
+
+
+@pytest.mark.parametrize("second", ["coco", *TRACED])
+@pytest.mark.parametrize("first", TRACED)
+def test_thin_shapes_survive_another_formats_rule(tmp_path, first, second):
+    masks = np.zeros((*SHAPE, 4), bool)
+    masks[5, 5, 0] = masks[20, 10:40, 1] = masks[40:43, 10:40, 2] = masks[60:140, 60:140, 3] = True
+    drawn = fm.load_dataset(fm.save(dataset_of(masks), tmp_path / "first", first).config)
+    saved = fm.save(drawn, tmp_path / "second", second)
+    found = ious(drawn.load_mask(0)[0], fm.load_dataset(saved.config).load_mask(0)[0])
+    assert found.min() >= 0.5
+    assert np.count_nonzero(found < 0.75) == sum(count for what, count in saved.lost.items() if "IoU" in what)
+
+
+def test_mask_that_no_outline_holds_is_counted(tmp_path):
+    masks = np.zeros((*SHAPE, 1), bool)
+    masks[10:18, 10:18, 0] = np.indices((8, 8)).sum(axis=0) % 2
+    saved = fm.save(dataset_of(masks), tmp_path, "via")
+    [iou] = ious(masks, fm.load_dataset(saved.config).load_mask(0)[0])
+    assert sum(saved.lost.values()) == (iou < 0.75)
+
+
+def predicted_on(*paths):
+    def model(image):
+        return {"masks": np.ones((*image.shape[:2], 1), bool), "class_ids": [1], "scores": [1]}
+
+    for path in paths:
+        write(path, photo((20, 30)))
+    return fm.predict(model, paths, ["cat"])
+
+
+@pytest.mark.parametrize("kind", WRITTEN)
+@pytest.mark.parametrize(
+    ("saved", "others"),
+    [("x/a.png y/b.png", "y/a.png"), ("x/a.png", "x/a.jpg"), ("x/.a.png x/b.png", ""), ("x/a\\b.png x/b.png", "")],
+)
+def test_originals_read_back_or_are_refused(tmp_path, kind, saved, others):
+    found = predicted_on(*(tmp_path / name for name in saved.split()))
+    predicted_on(*(tmp_path / name for name in ["elsewhere.png", *others.split()]))
+    if others == "x/a.jpg" and kind in ("coco", "labelme", "via", "csv"):
+        back = fm.load_dataset(fm.save(found, tmp_path / "out", kind, images=False).config)
+        assert [info["path"] for info in back.image_info] == [str(tmp_path / saved)]
+    else:
+        with pytest.raises(fm.ConfigError, match="Save the images too"):
+            fm.save(found, tmp_path / "out", kind, images=False)
+
+
+@pytest.mark.parametrize("images", [True, False])
+def test_photo_that_changed_its_size_since_the_prediction_is_refused(tmp_path, images):
+    found = predicted_on(tmp_path / "a.png")
+    write(tmp_path / "a.png", photo((40, 60)))
+    with pytest.raises(fm.DataError, match="60x40"):
+        fm.save(found, tmp_path / "out", "via", images=images)
