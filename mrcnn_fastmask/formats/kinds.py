@@ -27,6 +27,7 @@ FOREIGN = {
         "one of Label Studio's brush masks, whose names do not say which image they belong to",
         'Export it from Label Studio as "Brush labels to COCO".',
     ),
+    "isat": ("ISAT's own JSON", "Convert it in ISAT to COCO or to labelme."),
     "cityscapes polygons": ("Cityscapes' polygons", "Use its instanceIds images, with `format: cityscapes`."),
 }
 _GEOMETRIES = ("Feature", "FeatureCollection", "Polygon", "MultiPolygon", "GeometryCollection")
@@ -57,6 +58,8 @@ def of_json(document: Json) -> str | None:
         return "geojson"
     if "objects" in keys and ("size" in keys or "imgHeight" in keys):
         return "supervisely" if "size" in keys else "cityscapes polygons"
+    if "objects" in keys and isinstance(keys.get("info"), dict) and keys["info"].get("description") == "ISAT":
+        return "isat"
     if "_via_img_metadata" in keys or any("regions" in entry for entry in entries):
         return "via"
     if {"project", "metadata", "file"} <= keys.keys():

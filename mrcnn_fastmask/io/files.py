@@ -20,6 +20,8 @@ from ..core import DataError, bad_data, limits
 T = TypeVar("T")
 Signature = Tuple[int, int, int, int]
 
+LFS_POINTER = b"version https://git-lfs"
+
 _SECOND = 1_000_000_000
 _QUIET_SECONDS = 1.0  # a file that was written this recently may be half of what is being saved
 _PATIENCE_SECONDS = 5.0  # for a file that cannot be read, and has stopped changing
@@ -34,12 +36,22 @@ def unreadable(path: str, error: Exception) -> DataError:
         return bad_data(
             "missing-file", path, "The file does not exist.", "Restore it, or correct the path that names it."
         )
+    with contextlib.suppress(OSError, ValueError):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                if file.read(len(LFS_POINTER)) == LFS_POINTER:
+                    return not_fetched(path)
     return bad_data(
         "unreadable-file",
         path,
         f"The file cannot be read ({type(error).__name__}: {error}).",
         "Check its permissions and its format, or save it again.",
     )
+
+
+def not_fetched(path: str) -> DataError:
+    """The error for a file that starts with `LFS_POINTER`."""
+    return bad_data("unreadable-file", path, "It is a Git LFS pointer, and not the file itself.", "Run `git lfs pull`.")
 
 
 @contextlib.contextmanager

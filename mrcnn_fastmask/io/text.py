@@ -27,6 +27,8 @@ def read_text(path: str, encoding: str | None = None, limit: int = limits.TEXT_B
     with files.reading(path), open(path, "rb") as file:
         limits.check(files.signature(path)[2], limit, "bytes", path)
         data = file.read()
+    if data.startswith(files.LFS_POINTER):
+        raise files.not_fetched(path)
     for codec in filter(None, (json.detect_encoding(data), encoding)):
         try:
             return data.decode(codec)

@@ -63,6 +63,10 @@ def look_at(guess: Guess, paths: Sequence[str]) -> None:
             f"The values {first_few(shown)} could each be an object, or a class. For objects, set false. For classes, "
             f"set true, so that each part is an object, and list them in `classes` and in `names: {{{names}}}`."
         )
+        if _has_void(images):
+            question += (
+                " 255 seems to mark what to ignore. If objects and classes are mixed, neither fits: convert them."
+            )
         guess.ask("split_parts", question, [False, True])
 
 
@@ -112,10 +116,17 @@ def _read(path: str) -> _Image:
     return _Image(values, list(map(show, patches)), step * sum(map(is_in_pieces, list(patches.values())[::step])), rim)
 
 
+def _has_void(images: Sequence[_Image]) -> bool:
+    """Whether 255 stands apart from the other values: far above them, or in most images, which have far fewer."""
+    distinct = {value for image in images for value in image.values}
+    with_it = sum(255 in image.values and len(image.values) < 128 for image in images)
+    return 255 in distinct and (max(distinct - {255}, default=0) < 64 or 2 * with_it > max(len(images), 4))
+
+
 def _are_ids(images: Sequence[_Image], by_name: int) -> bool:
     total, distinct = sum(len(image.values) for image in images), {value for image in images for value in image.values}
     pieces = sum(image.in_pieces for image in images) / total
-    if 255 in distinct and max(distinct - {255}) < 64:  # then it marks what to ignore
+    if _has_void(images):
         return False
     if by_name:
         return by_name > 0

@@ -13,7 +13,7 @@ from ...core.labels import IGNORE_LABEL, LabelRule, is_background, without_numbe
 from .. import kinds
 from . import by_content, by_name, classes, coco_files, layouts, photo_keys, split_lists, words
 from .guess import Guess
-from .tree import Tree, grouped, name_of, spread
+from .tree import Tree, grouped, name_of, spread, stem_of
 from .yaml_text import choice, comment, entry
 
 _QUPATH_REGIONS = ("annotation", "tile", "tmaCore", "tma_core")  # labels of what lies around cells
@@ -194,9 +194,10 @@ def _others(layout: Sequence[Guess], guesses: Sequence[Guess]) -> Iterator[str]:
     used.update(rival.where for guess in layout for rival in guess.rivals)
     guesses = [g for g in guesses if taken.isdisjoint(g.annotations) and not words.is_derived(name_of(g.where))]
     guesses = [g for g in guesses if not (g.format in layouts.BY_CHANCE and "skip_unannotated" in g.keys)]
-    others = {
-        g.where: g
-        for g in guesses[::-1]
+    guesses = [g for g in guesses if words.is_derived(g.where) or not words.is_derived(str(g.keys.get("images")))]
+    others = {  # of those that share their annotations, the one that leaves the fewest photos without any
+        max(g.annotations, default=g.where): g
+        for g in sorted(guesses, key=lambda guess: len(guess.photos) * (guess.format == "yolo"))[::-1]
         if g.where not in used and g.photos and not (g.problems and g.failure_rate == 1)
     }
     if others:
@@ -241,4 +242,9 @@ def _unpaired(tree: Tree) -> Iterator[str]:
             if photos
             else "There are no photos"
         )
+        stems = {stem_of(path) for group in photos for path in group.paths}
+        namesakes = [path for paths in texts.values() for path in paths if stem_of(path) in stems]
+        if namesakes:
+            yield f"{first_few(namesakes, 2)} are named as the photos, but are in no format that is read."
+            return
         yield f"{where}, and no file looks like their annotations. Give the folder that holds both; unpack any archive."

@@ -10,7 +10,7 @@ import re
 from typing import Callable, FrozenSet, Optional, Sequence
 
 from ... import formats
-from ...core import DataError, FastMaskError, Finding, Instances, bad_data
+from ...core import DataError, FastMaskError, Finding, Instances, bad_data, first_few
 from ...io import text
 from .. import frames, geojson, mask_files
 from ..csv import CsvImage
@@ -72,12 +72,24 @@ def attempt(tree: Tree, guess: Guess) -> None:
             if key == "orientation" and set().union(*proofs().values()) == {"stored"}:
                 guess.settle(key, "stored", "the shapes fit rotated photos only as those are stored.")
             else:
-                guess.ask(key, question, values)
+                guess.ask(key, question + _such_as(records) * (key == "orientation"), values)
         guess.problems = [*map(str, errors), *guess.problems]
     except FastMaskError as error:
         guess.problems, guess.failure_rate = [str(error)], 1
     for stand_in in filter(os.path.isabs, map(str, guess.stand_ins.values())):
         guess.problems = [problem.replace(stand_in, tree.full(guess.where)) for problem in guess.problems]
+
+
+def _such_as(records: Sequence[Record]) -> str:
+    """A sentence with some of the rotated photos."""
+    rotated = []
+    for record in records:
+        with contextlib.suppress(DataError):
+            header = record.header()
+            rotated += [os.path.basename(record.image)] if header and header.orientation != 1 else []
+        if len(rotated) == 3:
+            break
+    return f" Look at {first_few(rotated)}."
 
 
 def _sample(tree: Tree, guess: Guess) -> Sample:

@@ -17,12 +17,13 @@ from format_helpers import (
     feature,
     filled,
     labelme,
+    load,
     outline,
     ring,
     supervisely,
     via,
 )
-from helpers import photo, write
+from helpers import photo, write, write_rotated
 from PIL import Image
 
 import mrcnn_fastmask as fm
@@ -647,3 +648,53 @@ def test_file_of_nothing_but_crowds_means_objects(data):
     write(data / "a.png", photo(SHAPE))
     dump(data / "coco.json", coco([{"segmentation": [outline(*box)], "iscrowd": 1} for box in BOXES * 10]))
     assert fm.load_dataset(init(data)).load_mask(0)[1].tolist() == [1] * 20
+
+
+def test_ids_by_name_are_asked_about_if_255_marks_a_void(data):
+    for n in range(5):
+        write(data / f"img/{n}.png", photo(SHAPE, n))
+        write(data / f"inst/{n}.png", labels(*BOXES, values=[100 + n, 255]))
+    assert "what to ignore" in " ".join(asked(data, "split_parts", "false").read_text().replace("#", "").split())
+
+
+def test_question_about_the_frame_names_a_rotated_photo(data):
+    write_rotated(data / "turned.jpg", photo((40, 40)), 6)
+    dump(
+        data / "via.json",
+        json.loads(
+            json.dumps(via([({"name": "rect", "x": 1, "y": 1, "width": 9, "height": 5}, {})])).replace(
+                "a.png", "turned.jpg"
+            )
+        ),
+    )
+    assert "'turned.jpg'" in asked(data, "orientation", "stored").read_text()
+
+
+@pytest.mark.parametrize(
+    ("document", "words"),
+    [({"info": {"description": "ISAT"}, "objects": []}, "ISAT's own"), ({"mine": []}, "in no format that is read")],
+)
+def test_refusal_names_the_files_beside_the_photos(data, capsys, document, words):
+    write(data / "a.png", photo(SHAPE))
+    dump(data / "a.json", document)
+    init(data, 1)
+    assert words in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["images/a.png", "labels/a.txt"])
+def test_lfs_pointer_is_named(data, name):
+    dataset = load(data, "yolo", **annotate(data, "yolo"))
+    write(data / name, "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 5\n")
+    with pytest.raises(fm.DataError, match="git lfs pull"):
+        dataset.load_mask(0)
+
+
+def test_also_found_gives_labels_their_own_photos(data):
+    for n in range(4):
+        write(data / f"all/{n}.png", photo(SHAPE, n))
+        dump(data / f"all/{n}.json", labelme([{"label": "cat", "points": ring(*BOXES[0])}], str(n)))
+    for n in range(3):
+        write(data / f"yolo/images/{n}.png", photo(SHAPE, n))
+        annotate(data / "yolo", "yolo", ["cat"], BOXES[:1], str(n))
+    others = init(data).read_text().partition("Also found")[2]
+    assert ("(3 images)" in others, "(4 images)" in others) == (True, False)
