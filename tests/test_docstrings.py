@@ -7,6 +7,7 @@ import pkgutil
 import shutil
 import types
 
+import manual
 import numpy as np
 import pytest
 from helpers import noisy_imports
@@ -61,3 +62,9 @@ def test_public_name_is_documented(public):
     assert [section for section in sections if section not in public.__doc__] == []
     members = inspect.getmembers(public, lambda member: isinstance(member, (types.FunctionType, property)))
     assert [name for name, member in members if not name.startswith("_") and not inspect.getdoc(member)] == []
+
+
+def test_reference_page_has_no_example_but_these():
+    sources = "".join(path.read_text("utf-8") for path in (manual.TOP / "mrcnn_fastmask").rglob("*.py"))
+    for block in manual.blocks("reference.md"):
+        assert block.kind == "pycon" and all(line in sources for line in block.code.splitlines()), block

@@ -2,12 +2,12 @@
 
 import inspect
 import random
-import re
 import textwrap
 import types
 import warnings
 from pathlib import Path
 
+import manual
 import numpy as np
 import pytest
 import tifffile
@@ -301,9 +301,9 @@ def test_large_deep_geotiffs_from_init_to_training_with_the_manuals_code(tmp_pat
     assert yaml.safe_load(path.read_text())["tiles"] == {"size": 1024}
     path.write_text(path.read_text() + "augment: {flip: 0.5, rot90: true}\n")
     assert main(["validate", str(path)]) == 0
-    manual = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/large.md").read_text(), re.DOTALL)
+    printed = [block.code for block in manual.blocks("large.md")]
     weights, stitching = (
-        textwrap.indent(next(filter(re.compile(word).search, manual)), "    ") for word in ("h5py", "stitch")
+        textwrap.indent(next(code for code in printed if word in code), "    ") for word in ("h5py", "def detected")
     )
     code = f"""
     train, val = (fm.load_dataset(sys.argv[2], split) for split in ("train", "val"))
@@ -323,7 +323,7 @@ def test_large_deep_geotiffs_from_init_to_training_with_the_manuals_code(tmp_pat
     seen = spy_on(model)
     hosts.train(model, train, val, 1)
     assert {{len(train.load_instances(index)) > 0 for index in seen}} == {{True, False}}, seen
-    model, tiles = hosts.modellib.MaskRCNN("inference", config, "logs"), val
+    detector, tiles = hosts.modellib.MaskRCNN("inference", config, "logs"), val
 {stitching}
     print(found.shape, len(found.scores) == len(found))
     """

@@ -1,25 +1,31 @@
-"""The manual's guide to the labelling loop, run as it is printed."""
+"""The pages of the manual that need torchvision."""
 
-import re
-from pathlib import Path
-
+import manual
+import pytest
 from torch_helpers import noisy_torch
 
-from mrcnn_fastmask.cli import main
-
-GUIDE = Path(__file__).parents[2] / "docs/labelling-loop.md"
+pytestmark = noisy_torch
 
 
-@noisy_torch
-def test_one_round_of_the_loop(tmp_path, monkeypatch):
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert main(["demo"]) == 0
-    names = {}
-    for kind, code in re.findall(r"(?s)```(python|yaml)\n(.*?)```", GUIDE.read_text("utf-8")):
-        if kind == "yaml":
-            Path("both.yaml").write_text(code)
-        else:
-            exec(code, names)
+
+
+def test_one_round_of_the_loop():
+    """As it is printed, since the model has to learn."""
+    names = manual.run("labelling-loop.md")
     assert names["scores"].mask_ap > 0.3 and names["again"].mask_ap > 0.3
     assert names["both"].num_images == names["train"].num_images + 12
     assert names["both"].validate(backend="numpy").ok
+
+
+def test_topic_page():
+    small = r"\g<0>, min_size=64, max_size=64, box_batch_size_per_image=4, rpn_post_nms_top_n_train=4"
+    shorter = {
+        r"weights_backbone=None": small,
+        r"loader\(train, batch_size": "loader(fm.subset(train, [0, 1]), batch_size",
+    }
+    names = manual.run("torchvision.md", manual.demo_names(), shorter)
+    assert next(iter(names["data_loader"]))[0][0].shape[1:] == (48, 64)
+    assert next(iter(names["data_loader_test"]))[1][0]["masks"].shape[1:] == (240, 320)

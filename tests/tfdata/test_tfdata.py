@@ -2,7 +2,6 @@ import importlib.util
 import io
 import json
 import os
-import re
 import runpy
 import socket
 import subprocess
@@ -268,12 +267,17 @@ def test_padded_batches_count_their_instances(tf, tmp_path):
     ]
 
 
-def test_the_manuals_example_runs(tf, tmp_path):
+def test_the_manuals_examples_run(tf, tmp_path):
     if tf.__version__.startswith("1."):
         pytest.skip("needs TensorFlow 2")
-    subprocess.run([sys.executable, "-m", "mrcnn_fastmask", "demo"], cwd=tmp_path, check=True, capture_output=True)
-    examples = re.findall(r"```python\n(.*?)```", (TOP / "docs/tfdata.md").read_text(), re.DOTALL)
-    assert "loss" in run_script(tmp_path, next(code for code in examples if "keras.Sequential" in code))
+    code = f"""
+        import sys
+        sys.path.insert(0, {str(TOP / "tests")!r})
+        import manual, training_helpers
+        names = manual.run("tfdata.md", {{**manual.demo_names(), "config": training_helpers.config(NUM_CLASSES=4)}})
+        print(list(names["model"].history.history), len(next(iter(names["stream"]))[0]), len(list(names["records"])))
+    """
+    assert run_script(tmp_path, code) == "['loss'] 7 2"  # in a process of its own, for eager mode
 
 
 def test_shard_cut_between_records_is_refused(tf, tmp_path):
