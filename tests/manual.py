@@ -6,7 +6,7 @@
 - text: It must be in what the block before it printed. `...` stands for anything.
 
 A block whose first line is a comment such as `# data.yaml` is saved under that name. Any other kind of block, or of
-command, fails: there is no way to mark one as not to be run.
+command, fails: a page cannot mark one as not to be run.
 """
 
 import contextlib

@@ -41,6 +41,7 @@ def names(guide):
     model = guide["model"]
     vars(model).pop("train", None)
     model.set_log_dir()
+    model.compile = lambda *arguments: None  # the guide has compiled it, and each time takes seconds
     return {**manual.demo_names(), "model": model, "detector": guide["detector"], "config": model.config}
 
 
@@ -56,8 +57,8 @@ def test_readme(names):
 
 
 def test_training(names):
-    augmented = manual.run("training.md", names, {**ONE_EPOCH, r"steps_per_epoch=len\(batches\)": "steps_per_epoch=1"})
-    assert fm.Batches(names["val"], names["config"], augmentation=augmented["darken"])[0]
+    ended = manual.run("training.md", names, {**ONE_EPOCH, r"steps_per_epoch=len\(batches\)": "steps_per_epoch=1"})
+    assert fm.Batches(names["val"], names["config"], augmentation=ended["darken"])[0]
 
 
 def test_predictions(names):
