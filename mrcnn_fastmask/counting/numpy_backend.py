@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-from PIL import Image
 
 from ..core import Array, Bools, Ints
 from ..runtime import prefetch
@@ -47,11 +46,17 @@ def _count_block(block: Array, flags: Bools) -> Array:
     flags[:: block.shape[1]] = True
     if np.count_nonzero(flags) * _SHORTEST_RUNS < flags.size or block.shape[1] < 16 * bins:
         return _by_runs(block, bins, _positions(flags))
-    if block.dtype == np.uint8:  # Pillow's loop is np.bincount's without its cast to 64 bits
-        return np.array(
-            [Image.frombuffer("L", (len(row), 1), row, "raw", "L", 0, 1).histogram()[:bins] for row in block]
-        )
-    return np.array([np.bincount(row, minlength=bins) for row in block])
+    return _by_pixels(block, bins)
+
+
+def _by_pixels(block: Array, bins: int) -> Array:
+    """As a sparse matrix, whose repeated entries add up. Unlike `np.bincount`, that is one pass and needs no GIL."""
+    from scipy import sparse
+
+    row_starts = np.arange(len(block) + 1, dtype=np.int32) * block.shape[1]
+    entries = (np.ones(block.size, np.int32), block.astype(np.int32).ravel(), row_starts)
+    table: Array = sparse.csr_matrix(entries, (len(block), bins)).toarray()
+    return table
 
 
 def _by_comparison(block: Array, bins: int, flags: Bools) -> Array:

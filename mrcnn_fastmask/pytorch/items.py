@@ -154,8 +154,9 @@ def planes_of(pixels: Array, size: tuple[int, int]) -> Floats:
     cv2 = extras.require("cv2", "Resizing images for training")
     whole = memory.allocate(pixels.shape[:2], np.float32, zeroed=False)
     for channel, plane in enumerate(planes):
-        np.multiply(pixels[:, :, channel], _ONE_LEVEL, out=whole)
+        whole[...] = pixels[:, :, channel]
         cv2.resize(whole, size[::-1], plane, interpolation=cv2.INTER_LINEAR)
+        plane *= _ONE_LEVEL
     return np.minimum(planes, 1, out=planes)
 
 

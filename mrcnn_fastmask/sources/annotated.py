@@ -42,6 +42,7 @@ class FileSource(CatalogSource):
         self.classifier = Classifier(dataset)
         self.registered: list[tuple[SourceKeys, list[Finding]]] = []
         self.origin = Origin()
+        self._recent = lookup.Recent()
         self._proofs: dict[object, frames.Proofs] = {}
         self._relisted: dict[SourceKeys, tuple[bytes, dict[str, Record]]] = {}
 
@@ -68,7 +69,7 @@ class FileSource(CatalogSource):
 
     def instances(self, index: int) -> Instances:
         record = self.record(index)
-        return self._classified(index, record, lookup.fetch(record, self.store))[0]
+        return self._classified(index, record, self._recent.fetch(record, self.store))[0]
 
     def inspect(self, index: int) -> Inspection:
         record = self.record(index)
@@ -122,6 +123,7 @@ class FileSource(CatalogSource):
         return stamp and stamp + ascii((rules, settings, "\0".join(paths))).encode()
 
     def discard(self, index: int) -> None:
+        self._recent = lookup.Recent()
         self.store.discard(lookup.key_of(self.record(index).fingerprint()))
 
     def seems_cached(self) -> bool:

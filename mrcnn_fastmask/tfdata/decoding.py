@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from types import ModuleType
+from typing import Any
 
 from .typing import Tensor
 
@@ -25,7 +26,7 @@ def decode(tf: ModuleType, record: Tensor, with_masks: bool) -> dict[str, Tensor
     boxes = tf.stack([objects[f"bbox/{side}"] for side in _SIDES], axis=1)
     count = tf.shape(boxes)[0]
     crowds = objects["is_crowd"]  # many writers leave it out
-    with tf.control_dependencies([tf.debugging.assert_equal(tf.size(objects["class/label"]), count)]):
+    with _if_equal(tf, tf.size(objects["class/label"]), count):
         class_ids = tf.cast(objects["class/label"], tf.int32)
     example = {
         "image": image,
@@ -41,12 +42,17 @@ def decode(tf: ModuleType, record: Tensor, with_masks: bool) -> dict[str, Tensor
 
         def mask(png: Tensor) -> Tensor:
             pixels = tf.io.decode_png(png, channels=1)
-            with tf.control_dependencies([tf.debugging.assert_equal(tf.shape(pixels)[:2], size)]):
+            with _if_equal(tf, tf.shape(pixels)[:2], size):
                 return tf.cast(pixels, tf.bool)
 
         planes = tf.cond(count > 0, lambda: tf.map_fn(mask, objects["mask"], tf.bool), lambda: tf.zeros([0], tf.bool))
         example["masks"] = tf.reshape(planes, [count, size[0], size[1]])
     return example
+
+
+def _if_equal(tf: ModuleType, first: Tensor, second: Tensor) -> Any:
+    """The context of what must fail otherwise. `assert_equal` adds branches, which slow each pipeline's start."""
+    return tf.control_dependencies([tf.Assert(tf.reduce_all(tf.equal(first, second)), [first, second])])
 
 
 def _image(tf: ModuleType, data: Tensor) -> Tensor:

@@ -193,3 +193,18 @@ def test_prune_and_clear_delete_only_our_own_files(tmp_path, cache_dir):
     assert not older.exists()
     assert upkeep.clear(str(cache_dir)).files == 3
     assert [path.read_text() for path in foreign] == ["mine"] * 3
+
+
+def test_small_masks_stay_in_memory_up_to_a_limit_and_never_go_stale(tmp_path, monkeypatch):
+    monkeypatch.setattr("mrcnn_fastmask.cache.lookup._RECENT_BYTES", 1)
+    add_labelled(tmp_path, "a")
+    add_labelled(tmp_path, "b", TWO[::-1])
+    dataset, opened, get = fm.load_dataset(label_config(tmp_path)), [], Store.get
+    dataset.precache(1)
+    monkeypatch.setattr(Store, "get", lambda store, key: opened.append(key) or get(store, key))
+    for index in (0, 0, 0, 1, 1):
+        dataset.load_mask(index)[0][...] = True
+    assert len(opened) == 3
+    assert_masks(dataset, dense(TWO), [1, 2])
+    add_labelled(tmp_path, "a", TWO[:, ::-1])
+    assert_masks(dataset, dense(TWO[:, ::-1]), [1, 2])

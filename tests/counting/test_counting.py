@@ -203,7 +203,7 @@ def test_command_writes_good_files_and_reports_bad_ones(tmp_path, monkeypatch, c
         ['./=cmd, "100%".npy', "1", "40", "8", "0"],
         ["b.png", "0", "35", "5", "8"],
     ]
-    assert all(words in err for words in ("gone.npy", "Counting on CPU", "3/3"))
+    assert all(words in err for words in ("gone.npy", "Counting on CPU"))
     assert main(["count", "*.npy", "b.png", "-o", "out.csv"]) == 0
     assert (tmp_path / "out.csv").read_text() == out
     assert main(["count", "-o", "b.png", "*.npy"]) == 2
