@@ -1,6 +1,6 @@
 """`count_pixels` on every backend and device that this machine has, each beside the plain code for it.
 
-python tools/bench_count.py [--frames 6000]
+python tools/bench_count.py [--frames 3000]
 """
 
 from __future__ import annotations
@@ -45,8 +45,8 @@ def on_the_cpu(frames: int) -> None:
     row = timing.table(
         f"{frames:,} frames of 256x256, numpy backend", ["Frames", "Time", "Against", "Gain", "One read", "MB above"]
     )
-    cases = [("blobs", blobs, 3, two_sums, 8), ("blobs", blobs, 200, per_frame, 3)]
-    cases += [("noise", noise, labels, per_frame, 1) for labels in (3, 200, 1000)]
+    cases = [("blobs", blobs, 3, two_sums, 8), ("blobs", blobs, 200, per_frame, 4)]
+    cases += [("noise", noise, labels, per_frame, goal) for labels, goal in ((3, 1), (200, 1), (1000, 1.8))]
     for name, make, labels, rival, goal in cases:
         stack = make(frames, labels)
         jobs = {
@@ -144,7 +144,7 @@ def the_command(frames: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--frames", type=int, default=6000)
+    parser.add_argument("--frames", type=int, default=3000)
     frames = parser.parse_args().frames
     timing.describe_machine()
     on_the_cpu(frames)

@@ -25,7 +25,7 @@ from timing import ms, versus
 
 import mrcnn_fastmask as fm
 
-GOALS = {"default": (40, 30, 300, 5), "memory": (70, 100, 400, 120), "augmented": (10, 12, 200, 6)}
+GOALS = {"default": (45, 36, 650, 13), "memory": (80, 120, 850, 170), "augmented": (10, 12, 200, 6)}
 IMAGES = 4
 
 
@@ -57,10 +57,10 @@ def pipeline():
     return augmenters.Sequential([augmenters.Fliplr(0.5), augmenters.Affine(rotate=(-15, 15), scale=(0.8, 1.2))])
 
 
-def one_pass(batches):
-    """A job that takes the next batches, as many as hold each image once."""
+def one_pass(batches, images):
+    """A job that takes the next batches, as many as hold these images."""
     stream = iter(batches)
-    return lambda: [next(stream) and None for _ in range(IMAGES // Default().BATCH_SIZE)]
+    return lambda: [next(stream) and None for _ in range(images // Default().BATCH_SIZE)]
 
 
 def limit(dataset):
@@ -100,8 +100,10 @@ def samples(sets) -> None:
             "memory": fm.Batches(ours, config, workers=0, cache_images="memory"),
             "augmented": fm.Batches(ours, config, workers=0, augmentation=pipeline()),
         }
-        jobs = {"limit": limit(ours), **{name: one_pass(stream) for name, stream in streams.items()}}
-        t = {name: duration / IMAGES for name, duration in timing.race(jobs, 1 if kind.objects > 99 else 2, 1).items()}
+        # The host takes many seconds for each crowded image.
+        images = {name: 2 if kind.objects > 99 and "host" in name else IMAGES for name in ("limit", *streams)}
+        jobs = {"limit": limit(ours), **{name: one_pass(stream, images[name]) for name, stream in streams.items()}}
+        t = {name: duration / images[name] for name, duration in timing.race(jobs, 2, 0.3).items()}
         gains = {
             name: versus(t["host augmented" if name == "augmented" else "host"], t[name], goals[index])
             for name, goals in GOALS.items()
@@ -149,7 +151,7 @@ def through_train(sets, folder: Path) -> None:
             worker.join(60)
         return (stamps[-1] - stamps[1]) / (steps - 2) / config.BATCH_SIZE
 
-    host = {kind: per_sample(theirs, 6 if kind.objects > 99 else 12) for kind, (_, theirs) in sets.items()}
+    host = {kind: per_sample(theirs, 10) for kind, (_, theirs) in sets.items()}
     fm.accelerate(model)
     row = timing.table("One sample through `model.train`, every core", ["Scene", "Host", "Accelerated", "Gain"])
     for kind, (ours, _) in sets.items():
@@ -183,7 +185,7 @@ def main() -> None:
         with timing.cores(1):
             samples(sets)
         peak_memory(configs)
-        through_train(sets, Path(name))
+        through_train({kind: sets[kind] for kind in scenes.KINDS[:2]}, Path(name))
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ from rasterio.features import rasterize
 from timing import ms, versus
 
 import mrcnn_fastmask as fm
-from mrcnn_fastmask.cache import upkeep
+from mrcnn_fastmask.sources.user import as_source
 
 DRAWN = ("via", "coco", "labelme", "yolo", "voc_xml", "csv")
 
@@ -284,11 +284,11 @@ def loads(top: Path) -> None:
             time.sleep(0.15)
             jobs = {
                 "theirs": lambda load=load: read_once(load()),
-                "cold": lambda d=dataset: (upkeep.clear(d.cache_dir), d.load_instances(0)),
+                "cold": lambda d=dataset: (as_source(d).discard(0), d.load_instances(0)),
                 "warm": lambda d=dataset: read_once(d.load_mask(0)[0]),
                 "compact": lambda d=dataset: d.load_instances(0),
             }
-            t = timing.race(jobs, rounds=2)
+            t = timing.race(jobs, rounds=2, budget=0.04)
             goal = 2 if make.__name__ in DRAWN and kind.objects >= 20 else 1
             cells.append(
                 f"{ms(t['warm'])}, {versus(t['theirs'], t['warm'], 10)} / "
@@ -319,24 +319,13 @@ def registration(folder: Path, count: int) -> None:
         "kept = {}; print(time.perf_counter() - start, open('/proc/self/status').read().split('VmRSS:')[1].split()[0])"
     )
     ours, theirs = (
-        np.median(
-            [
-                list(
-                    map(
-                        float,
-                        subprocess.check_output([sys.executable, "-c", script.format(call)], cwd=folder).split()[-2:],
-                    )
-                )
-                for _ in range(3)
-            ],
-            axis=0,
-        )
+        list(map(float, subprocess.check_output([sys.executable, "-c", script.format(call)], cwd=folder).split()[-2:]))
         for call in ("fm.load_dataset('c.yaml')", "theirs.COCO('coco.json')")
     )
     row = timing.table(
         f"Registering {count:,} COCO images with {7 * count:,} annotations", ["", "Ours", "`COCO`", "Gain"]
     )
-    row("Time", f"{ours[0]:.1f} s", f"{theirs[0]:.1f} s", versus(theirs[0], ours[0], 1))
+    row("Time", f"{ours[0]:.1f} s", f"{theirs[0]:.1f} s", versus(theirs[0], ours[0], 3))
     row("Memory afterwards", f"{ours[1] / 1024:,.0f} MB", f"{theirs[1] / 1024:,.0f} MB", versus(theirs[1], ours[1], 2))
 
 

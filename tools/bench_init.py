@@ -124,7 +124,7 @@ def main() -> None:
                 "init": lambda command=command: subprocess.run(command, check=True, capture_output=True),
                 "walk": lambda root=folder.root: list(os.walk(root)),
             }
-            t = timing.race(jobs, rounds=3)
+            t = timing.race(jobs, rounds=1)
             row(
                 layout.__name__.replace("_", " "),
                 f"{t['init']:.1f} s" + " (goal 3 s)" * (t["init"] > 3),

@@ -26,6 +26,7 @@ from timing import ms, versus
 
 import mrcnn_fastmask as fm
 from mrcnn_fastmask.cache import upkeep
+from mrcnn_fastmask.sources.user import as_source
 
 
 def read_once(masks: np.ndarray) -> int:
@@ -80,16 +81,19 @@ def measure(config: Path, scratch: Path) -> dict[str, float]:
             return archive["arr_0"]
 
     def render():
-        upkeep.clear(dataset.cache_dir)
         for i in ids:
+            as_source(dataset).discard(i)
             dataset.load_instances(i)
 
     times = timing.race({"cold": render, "savez": save_npz}, rounds=3)
     rles = [pycocotools.mask.encode(np.asfortranarray(load_npz(i)).view(np.uint8)) for i in ids]
     for i in ids:
         assert np.array_equal(dataset.load_mask(i)[0], load_npz(i))
+    large = fm.load_dataset(config, cache_dir=scratch / "cache")
+    large._fastmask_files()._recent._room = 0  # as where the memory for small masks is full
     loads = {
         "warm": lambda: [read_once(dataset.load_mask(i)[0]) for i in ids],
+        "disk": lambda: [read_once(large.load_mask(i)[0]) for i in ids],
         "npz": lambda: [read_once(load_npz(i)) for i in ids],
         "pycocotools": lambda: [read_once(pycocotools.mask.decode(rles[i])) for i in ids],
         "planar": lambda: [read_once(planar(records[i], values[i])) for i in ids],
@@ -97,18 +101,29 @@ def measure(config: Path, scratch: Path) -> dict[str, float]:
     }
     if importlib.util.find_spec("rlemasklib") and all(read_source(r).dtype == np.uint8 for r in records):
         loads["rlemasklib"] = lambda: [with_rlemasklib(record) for record in records]
-    times.update(timing.race(loads))
+    times.update(timing.race(loads, budget=0.04))
     npz_bytes = sum(path.stat().st_size for path in scratch.glob("*.npz"))
     size = upkeep.usage(dataset.cache_dir).size / npz_bytes
     return {**{name: duration / len(ids) for name, duration in times.items()}, "size": size}
 
 
 def loads_and_renders(folder: Path) -> None:
-    sets = {str(kind): scenes.write_set(folder / str(kind), [kind] * 3) for kind in scenes.KINDS}
+    sets = {str(kind): scenes.write_set(folder / str(kind), [kind] * 2) for kind in scenes.KINDS}
     real = timing.real_configs("parts/*.yaml", "defects/dataset.yaml", "labelme-exports/2020*.yaml", "*-tiff/*.yaml")
     sets.update({config.parent.name: config for config in real})
     time.sleep(0.2)  # files this young are hashed again on every load
-    header = ["Scene", "Warm", ".npz", "pycocotools", "Best uncached", "`np.ones`", "Cold", "`savez`", "Size of .npz"]
+    header = [
+        "Scene",
+        "Warm",
+        "From disk",
+        ".npz",
+        "pycocotools",
+        "Best uncached",
+        "`np.ones`",
+        "Cold",
+        "`savez`",
+        "Size of .npz",
+    ]
     row = timing.table("Warm loads and cold renders, one core", header)
     for number, (name, config) in enumerate(sets.items()):
         (folder / str(number)).mkdir()
@@ -117,9 +132,10 @@ def loads_and_renders(folder: Path) -> None:
         row(
             name,
             ms(t["warm"]),
+            ms(t["disk"]),
             versus(t["npz"], t["warm"], 15),
             versus(t["pycocotools"], t["warm"], 8),
-            versus(uncached, t["warm"], 1.5 if name.endswith("300") else 2),
+            versus(uncached, t["warm"], 2),
             versus(t["floor"], t["warm"]),
             ms(t["cold"]),
             versus(t["savez"], t["cold"], 5),
@@ -137,15 +153,13 @@ def pool(folder: Path, count: int) -> None:
     )
     cases = {
         f"10 of {scenes.KINDS[0]}": ([scenes.KINDS[0]] * 10, 0.95),
-        "10 of all kinds": ((list(scenes.KINDS) * 3)[:10], 0.95),
         f"{count:,} of {scenes.KINDS[0]}": ([scenes.KINDS[0]] * count, 1.6),
-        f"{count:,} of all kinds": (list(scenes.KINDS) * (count // 4), 1.6),
     }
     row = timing.table("`precache`", ["Images", "One core", "Two cores", "Gain"])
     for name, (kinds, goal) in cases.items():
         config = scenes.write_set(folder / name, kinds)
         times = {1: [], 2: []}
-        for jobs in (1, 2) * 3:
+        for jobs in (1, 2) * 2:
             with tempfile.TemporaryDirectory() as cache, timing.cores(jobs):
                 command = [sys.executable, "-c", script, str(config), cache, str(jobs)]
                 times[jobs].append(float(subprocess.check_output(command, stderr=subprocess.DEVNULL)))

@@ -20,7 +20,7 @@ def main() -> None:
     os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
     import albumentations
 
-    timing.describe_machine()
+    timing.describe_machine("albumentations")
     row = timing.table("`normalize`", ["Shape", "Time", "Plain NumPy", "albumentations"])
     rival = albumentations.Normalize(MEAN.tolist(), STD.tolist())
     for shape, goals in (((224, 224, 3), (None, None)), ((1079, 1349, 3), (8, 2)), ((3000, 4000, 3), (None, None))):

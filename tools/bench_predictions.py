@@ -158,7 +158,7 @@ def our_convert(config: Path, out: Path, kind: str) -> None:
 
 
 def main() -> None:
-    timing.describe_machine()
+    timing.describe_machine("supervision")
     peer = importlib.util.find_spec("faster_coco_eval") and importlib.import_module("faster_coco_eval")
     row = timing.table("For one image", ["Work", "Scene", "The usual way", "Ours", "Gain"])
     with tempfile.TemporaryDirectory() as scratch, timing.cores(1):

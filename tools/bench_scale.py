@@ -1,6 +1,6 @@
 """Time and memory against the number of images, memory over a long training, and the commands' start-up.
 
-python tools/bench_scale.py [--images 100000]
+python tools/bench_scale.py [--images 20000]
 """
 
 from __future__ import annotations
@@ -46,7 +46,13 @@ def stages(config: str) -> None:
         "Registration": lambda: datasets.append(fm.load_dataset(config, cache_dir=Path(config).parent / "cache")),
         "`precache`": lambda: datasets[0].precache(),
         "`validate`": lambda: datasets[0].validate(),
-        "Start of training": lambda: fm.Batches(datasets[0], SMALL)[0],
+        "First start of training": lambda: fm.Batches(datasets[0], SMALL)[0],
+        "Later starts (goal: 5 times the next)": lambda: fm.Batches(datasets[0], SMALL)[0],
+        "One `stat` of each file": lambda: sum(
+            os.stat(path).st_size
+            for info in datasets[0].image_info
+            for path in (info["path"], *info["annotation"].inputs())
+        ),
     }
     print(json.dumps({name: (timing.seconds(job), resident("VmHWM")) for name, job in jobs.items()}))
 
@@ -61,7 +67,7 @@ def growth(folder: Path, count: int) -> None:
     for name, (few, few_peak) in runs[0].items():
         many, many_peak = runs[1][name]
         row(
-            name, f"{few:.2f} s", f"{many:.1f} s", f"{many / few:.1f}", f"{(many_peak - few_peak) / (0.9 * count):,.0f}"
+            name, f"{few:.2f} s", f"{many:.2f} s", f"{many / few:.1f}", f"{(many_peak - few_peak) / (0.9 * count):,.0f}"
         )
 
 
@@ -75,7 +81,7 @@ def commands(folder: Path) -> None:
     """With a warm cache. The limit is starting Python with NumPy and Pillow, and for the large set one decode too."""
     sets = [
         scenes.write_set(folder / f"set {len(kinds)}", kinds, seed=9)
-        for kinds in ([scenes.Kind(300, 200, 2)], [scenes.Kind(1280, 720, 12)] * 300)
+        for kinds in ([scenes.Kind(300, 200, 2)], [scenes.Kind(1280, 720, 12)] * 100)
     ]
     decode = "import glob, sys, numpy, PIL.Image as I; [I.open(p).load() for p in glob.glob(sys.argv[1] + '/images/*')]"
     calls = {
@@ -89,7 +95,7 @@ def commands(folder: Path) -> None:
         "`cache info`": lambda config: ["-m", "mrcnn_fastmask", "cache", "info"],
     }
     options = {"check": True, "capture_output": True, "env": {**os.environ, "FASTMASK_CACHE": str(folder / "cache")}}
-    row = timing.table("Whole commands", ["Command", "1 image of 300x200", "300 of 1280x720, 12"])
+    row = timing.table("Whole commands", ["Command", "1 image of 300x200", "100 of 1280x720, 12"])
     for name, call in calls.items():
         jobs = {c: functools.partial(subprocess.run, [sys.executable, *call(c)], **options) for c in sets}
         row(name, *map(ms, timing.race(jobs, rounds=2).values()))
@@ -97,7 +103,7 @@ def commands(folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--images", type=int, default=100_000, help="0 times only the commands")
+    parser.add_argument("--images", type=int, default=20_000, help="0 times only the commands")
     parser.add_argument("--stages", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.stages:

@@ -55,7 +55,7 @@ def drain(endless, steps: int):
 
 def main() -> None:
     pool = multiprocessing.get_context("fork").Pool()  # before TensorFlow has started, and outside the timing
-    timing.describe_machine()
+    timing.describe_machine("tensorflow")
     decoder = model_garden.load("tf_example_decoder").TfExampleDecoder(include_mask=True)
     parser = model_garden.load("maskrcnn_input").Parser([1024, 1024], 2, 6, 1, [0.5, 1, 2], 8, include_mask=True)
     header = [
@@ -81,7 +81,7 @@ def main() -> None:
             t = timing.race(exports, rounds=1)
             batches = fm.Batches(dataset, Trainer({"NUM_CLASSES": 4}, fill_in=True))
             records = tf.data.TFRecordDataset(list(map(str, folder.glob("out/*.tfrecord"))))
-            slow = 16 if kind == scenes.KINDS[0] else 4  # images, for the streams that decode full-size masks
+            slow = 64 if kind == scenes.KINDS[0] else 2  # images, for the streams that decode full-size masks
             # Each stream starts anew, so that none fills its buffers while another is timed.
             streams = {
                 "ours": (tfdata.as_dataset(batches), 2, 120),
@@ -89,7 +89,7 @@ def main() -> None:
                 "parser": (
                     records.repeat().map(decoder.decode, auto).map(parser.parse_fn(True), auto).batch(2).prefetch(1),
                     2,
-                    slow,
+                    min(slow, 16),
                 ),
                 "read": (tfdata.read_tfrecords(folder / "out").repeat(), 1, 2 * slow),
                 "decoder": (records.repeat().map(decoder.decode, auto).prefetch(1), 1, 2 * slow),
@@ -108,7 +108,7 @@ def main() -> None:
                 ms(t["export"] / IMAGES),
                 versus(t["pillow"], t["export"], 2),
                 ms(t["read"] / IMAGES),
-                versus(t["decoder"], t["read"], 1),
+                versus(t["decoder"], t["read"], 1.5 if kind == scenes.KINDS[0] else 1),
             )
     pool.terminate()
 

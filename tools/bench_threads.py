@@ -18,7 +18,8 @@ from timing import ms, versus
 import mrcnn_fastmask as fm
 from mrcnn_fastmask.matterport.trainer import DEFAULTS
 
-BATCHES, BATCH_SIZE = 60, 2
+BATCHES, BATCH_SIZE = 24, 2
+GOALS = {2: 1.6, 16: 8}
 
 
 def drain(batches: fm.Batches) -> None:
@@ -29,14 +30,18 @@ def drain(batches: fm.Batches) -> None:
 def main() -> None:
     timing.describe_machine()
     counts = [count for count in (2, 4, 8, 16) if count <= len(os.sched_getaffinity(0))]
-    row = timing.table("One sample, uncached", ["Scene", "One thread", *map(str, counts)])
+    row = timing.table("One sample, uncached", ["Scene", "One thread", *(f"Gain from {count}" for count in counts)])
     config = {**DEFAULTS, "NUM_CLASSES": 1 + len(scenes.CLASSES), "BATCH_SIZE": BATCH_SIZE}
     for kind in scenes.KINDS:
         with tempfile.TemporaryDirectory() as name:
             dataset = fm.load_dataset(scenes.write_set(Path(name), [kind] * 8, seed=1), cache_dir=name + "/cache")
             feeds = {str(count): fm.Batches(dataset, config, workers=count) for count in (1, *counts)}
             t = timing.race({count: functools.partial(drain, feed) for count, feed in feeds.items()}, rounds=3)
-            row(kind, ms(t["1"] / BATCHES / BATCH_SIZE), *(versus(t["1"], t[str(count)]) for count in counts))
+            row(
+                kind,
+                ms(t["1"] / BATCHES / BATCH_SIZE),
+                *(versus(t["1"], t[str(count)], GOALS.get(count)) for count in counts),
+            )
 
 
 if __name__ == "__main__":

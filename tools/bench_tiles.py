@@ -89,7 +89,7 @@ def per_sample(datasets: dict[str, fm.FastMaskDataset], count: int = 40) -> dict
     """Through `Batches`, in shuffled order, after a first pass."""
     feeds = {name: fm.Batches(dataset, TRAINER, workers=0, seed=0) for name, dataset in datasets.items()}
     jobs = {name: lambda feed=feed: [feed[at] and None for at in range(count // 2)] for name, feed in feeds.items()}
-    return {name: seconds / count for name, seconds in timing.race(jobs).items()}
+    return {name: seconds / count for name, seconds in timing.race(jobs, rounds=3).items()}
 
 
 def shuffled(folder: Path) -> None:
@@ -180,7 +180,7 @@ def warp(folder: Path) -> None:
         dataset = fm.load_dataset(scenes.write_set(folder / str(kind), [kind] * 4, seed=2), cache_dir=folder / "cache")
         trainer = {**TRAINER, "NUM_CLASSES": 4}
         feeds = {name: iter(fm.Batches(dataset, trainer, True, step, workers=0)) for name, step in steps.items()}
-        t = timing.race({name: lambda feed=feed: next(feed) for name, feed in feeds.items()}, budget=0.3)
+        t = timing.race({name: lambda feed=feed: next(feed) for name, feed in feeds.items()}, budget=0.15)
         plain, ours, *others = (seconds / 2 for seconds in t.values())
         row(kind, ms(plain), ms(ours), *(f"{ms(other)}, {versus(other, ours, 3)}" for other in others))
 

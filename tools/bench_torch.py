@@ -20,7 +20,6 @@ import pycocotools.mask
 import scenes
 import timing
 import torch
-import torchvision
 from PIL import Image
 from timing import ms, versus
 from torchvision.models import detection
@@ -112,7 +111,7 @@ def on_one_core(folders: dict[scenes.Kind, Path]) -> None:
     stock, ours = trivial_network(), fm.accelerate(trivial_network())
     for name, job in (("targets", mask_targets), ("forward", forward)):
         title = "Load, resize and mask targets" if name == "targets" else "A forward pass of a trivial network"
-        row = timing.table(title, ["Scene", "Tutorial", "References", "Ours", "Gain", "Gain without model="])
+        row = timing.table(title, ["Scene", "Tutorial", "References", "Ours", "Gain", "Without `model=`"])
         for (kind, folder), goal in zip(folders.items(), GOALS[name]):
             dataset = fm.load_dataset(folder / "dataset.yaml")
             jobs = {way: functools.partial(job, stock, Usual(folder, kind, way)) for way in ("tutorial", "references")}
@@ -191,8 +190,7 @@ def main() -> None:
     parser.add_argument("--only", choices=["cpu", "gpu"])
     parser.add_argument("--steps", type=int, default=20)
     args = parser.parse_args()
-    timing.describe_machine()
-    print(f"torch {torch.__version__}, torchvision {torchvision.__version__}")
+    timing.describe_machine("torch", "torchvision")
     with tempfile.TemporaryDirectory() as scratch:
         folders = {kind: scenes.write_set(Path(scratch, str(kind.width)), [kind]).parent for kind in scenes.KINDS}
         if args.only != "cpu" and torch.cuda.is_available():

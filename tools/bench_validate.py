@@ -41,9 +41,9 @@ def on_a_gpu() -> None:
 
 
 def on_the_cpu() -> None:
-    header = ["Scene", "Sizes", "pycocotools and sum", "Whole report", "In decodes (goal: 1.5)", "The same, every core"]
+    header = ["Scene", "Sizes", "pycocotools and sum", "Whole report", "In decodes", "The same, every core"]
     row = timing.table("Time for one image", header)
-    for kind, count in zip(scenes.KINDS, (400, 60, 30, 20)):
+    for kind, count, goal in zip(scenes.KINDS, (400, 60, 30, 20), (1.5, 1.2, 2.5, 0.6)):
         with tempfile.TemporaryDirectory() as name:
             dataset = fm.load_dataset(scenes.write_set(Path(name), [kind] * count, seed=4), cache_dir=name + "/cache")
             dataset.precache()
@@ -58,7 +58,8 @@ def on_the_cpu() -> None:
             with timing.cores(1):
                 t = timing.race(jobs, rounds=2)
             t.update(timing.race({"all": jobs["report"]}, rounds=2))
-            sizes, in_decodes = t["sizes"] / count, (f"{t[key] / t['decode']:.1f}" for key in ("report", "all"))
+            sizes, (on_one, on_all) = t["sizes"] / count, (t[key] / t["decode"] for key in ("report", "all"))
+            in_decodes = f"{on_one:.1f}" + f" (goal {goal})" * (on_one > goal), f"{on_all:.1f}"
             row(kind, ms(sizes), versus(t["sums"] / 2, sizes, 2), ms(t["report"] / count), *in_decodes)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import os
 import platform
 import statistics
@@ -11,6 +12,8 @@ from pathlib import Path
 from typing import Callable, Iterator, Sequence
 
 import numpy as np
+
+ENOUGH, VERY_LONG = 1.0, 4.0  # seconds
 
 
 @contextlib.contextmanager
@@ -31,12 +34,16 @@ def seconds(job: Callable[[], object]) -> float:
 
 
 def race(jobs: dict[str, Callable[[], object]], rounds: int = 5, budget: float = 0.1) -> dict[str, float]:
-    """The median seconds of each job. They take turns, so that a slow spell of the machine hits them all."""
-    times: dict[str, list[float]] = {name: [] for name in jobs}
-    repeats = {name: max(1, int(budget / seconds(job))) for name, job in jobs.items()}
+    """The median seconds of each job. They take turns, so that a slow spell of the machine hits them all.
+
+    The first run only warms a job up, unless it is very long. A job that has had its time sits the other rounds out.
+    """
+    firsts = {name: seconds(job) for name, job in jobs.items()}
+    times = {name: [first] * (first > VERY_LONG) for name, first in firsts.items()}
     for _ in range(rounds):
         for name, job in jobs.items():
-            times[name] += [seconds(job) for _ in range(repeats[name])]
+            if sum(times[name]) < max(ENOUGH, rounds * budget):
+                times[name] += [seconds(job) for _ in range(max(1, int(budget / firsts[name])))]
     return {name: statistics.median(values) for name, values in times.items()}
 
 
@@ -63,10 +70,12 @@ def table(title: str, header: Sequence[str]) -> Callable[..., None]:
     return row
 
 
-def describe_machine() -> None:
+def describe_machine(*libraries: str) -> None:
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     model = next((line.split(":")[1].strip() for line in lines if line.startswith("model name")), platform.machine())
-    print(f"{model}, {len(os.sched_getaffinity(0))} cores, Python {platform.python_version()}, NumPy {np.__version__}")
+    versions = [f"Python {platform.python_version()}", f"NumPy {np.__version__}"]
+    versions += [f"{name} {importlib.import_module(name).__version__}" for name in libraries]
+    print(f"{model}, {len(os.sched_getaffinity(0))} cores; {', '.join(versions)}.")
 
 
 def real_configs(*patterns: str) -> list[Path]:
