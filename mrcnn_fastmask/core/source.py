@@ -7,6 +7,7 @@ from typing import Any, Callable, Mapping, NamedTuple, Sequence
 from .errors import WARNING, Finding
 from .instances import Box, Instances, Outlines
 from .typing import Array, Protocol
+from .wording import instance_text
 
 
 class Sample(NamedTuple):
@@ -121,7 +122,7 @@ class Inspection(NamedTuple):
         if index is None:
             return Finding(WARNING, code, self.path, cause, fix, self.image_id)
         y, x = self.instances.boxes[index, :2].tolist()
-        which = f"Instance {index} ({self.instances.labels[index] or self.names[index]!r} at x={x}, y={y})"
+        which = instance_text(index, self.instances.labels[index] or self.names[index], y, x)
         return Finding(WARNING, code, self.path, f"{which} {cause}", fix, self.image_id, index, self.names[index])
 
 

@@ -24,6 +24,11 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def instance_text(index: int, label: str, y: int, x: int) -> str:
+    """Which instance of an image is meant, by the top left corner of its box."""
+    return f"Instance {index} ({label!r} at x={x}, y={y})"
+
+
 def size_text(shape_hw: Sequence[int]) -> str:
     """An array's size as people write an image's: width first."""
     return f"{shape_hw[1]}x{shape_hw[0]}"

@@ -7,6 +7,7 @@ from typing import Iterator, Sequence
 import numpy as np
 
 from ..core import WARNING, Array, Bools, Finding, Floats, Inspection, Instances, Json, first_few
+from ..core.wording import instance_text
 
 _RARE_SHARE = 0.02  # of the commonest class's instances
 _RARE_COUNT = 10
@@ -14,24 +15,28 @@ _OUTLIERS_FROM = 10  # instances of a class
 
 
 class Statistics:
-    """Gathered one image at a time, in 56 bytes an instance."""
+    """Gathered one image at a time, in 72 bytes an instance, and its label if that is not its class."""
 
     def __init__(self, class_names: Sequence[str]) -> None:
         self._class_names = class_names
-        self._rows = [np.zeros((0, 7), np.int64)]
+        self._rows = [np.zeros((0, 9), np.int64)]
         self._paths: dict[int, str] = {}
+        self._labels: dict[int, Sequence[str]] = {}
         self._images: list[tuple[int, int, int]] = []
         self._moments: list[Floats] = []
 
     def add_instances(self, inspected: Inspection) -> None:
         """Take in those of one whole image."""
         instances = inspected.instances
-        rows = np.empty((len(instances), 7), np.int64)
+        rows = np.empty((len(instances), 9), np.int64)
         rows[:, 0], rows[:, 1] = inspected.image_id, np.arange(len(instances))
         rows[:, 2], rows[:, 3] = instances.class_ids, instances.areas
         rows[:, 4:6] = instances.boxes[:, 2:] - instances.boxes[:, :2]
         rows[:, 6] = (instances.boxes == (0, 0, *instances.shape)).any(axis=1)
+        rows[:, 7:] = instances.boxes[:, :2]
         self._rows.append(rows)
+        if instances.labels != tuple(inspected.names):
+            self._labels[inspected.image_id] = instances.labels
         self._paths[inspected.image_id] = inspected.path
 
     def add_image(self, instances: Instances, moments: Floats | None) -> None:
@@ -42,7 +47,7 @@ class Statistics:
 
     def findings(self) -> Iterator[Finding]:
         """Absent and rare classes, and instances whose size is unlike their class's."""
-        image_ids, indices, class_ids, areas, _, _, is_at_edge = np.concatenate(self._rows).T
+        image_ids, indices, class_ids, areas, _, _, is_at_edge, ys, xs = np.concatenate(self._rows).T
         counts = np.bincount(class_ids[class_ids > 0], minlength=len(self._class_names))
         absent = [name for name, count in zip(self._class_names[1:], counts[1:]) if not count]
         if absent and self._paths:
@@ -60,7 +65,9 @@ class Statistics:
                 is_cut_off = (is_at_edge[members] > 0) & (areas[members] < np.median(areas[members]))
                 for member in members[_is_outlier(areas[members]) & ~is_cut_off].tolist():
                     image_id, index, usual = int(image_ids[member]), int(indices[member]), np.median(areas[members])
-                    cause = f"Instance {index} has {areas[member]:,} pixels, where a {name!r} has about {usual:,.0f}."
+                    label = self._labels[image_id][index] if image_id in self._labels else ""
+                    which = instance_text(index, label or name, ys[member], xs[member])
+                    cause = f"{which} has {areas[member]:,} pixels, where a {name!r} has about {usual:,.0f}."
                     fix = "Check its class and its outline."
                     yield Finding(WARNING, "size-outlier", self._paths[image_id], cause, fix, image_id, index, name)
 
