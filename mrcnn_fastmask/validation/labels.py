@@ -17,6 +17,7 @@ class LabelCounts:
         self.label_counts: collections.Counter[tuple[str, str | None]] = collections.Counter()
         self._first_path: dict[tuple[str, str | None], str] = {}
         self._meanings: dict[int, dict[str, str]] = collections.defaultdict(dict)
+        self._values_count_objects = False  # one label has several in an image, so nobody takes a value for a class
 
     def add(self, inspected: Inspection) -> None:
         """Take one image in."""
@@ -29,8 +30,10 @@ class LabelCounts:
         self.label_counts.update(changed)
         for pair in changed:
             self._first_path.setdefault(pair, inspected.path)
-        for value, name in zip(inspected.label_pixels.values if inspected.label_pixels else (), names):
+        values = inspected.label_pixels.values if inspected.label_pixels else ()
+        for value, name in zip(values, names):
             self._meanings[value].setdefault(name, inspected.path)
+        self._values_count_objects |= len(set(values)) > len(set(instances.labels))
 
     def findings(self) -> Iterator[Finding]:
         """Each label that was folded or left out, with its count, and values that change their meaning."""
@@ -43,7 +46,7 @@ class LabelCounts:
                 cause = f"The label {label!r} is read as the class {name!r}: {instances}."
                 yield Finding(INFO, "folded-label", path, cause, "If it is something else, add it to `classes`.")
         for value, paths in self._meanings.items():
-            if len(paths) > 1:
+            if len(paths) > 1 and not self._values_count_objects:
                 cause = f"The order of names changes by image: value {value} stands for {first_few(list(paths))}."
                 fix = "Nothing is needed, since each image is read with its own names. Other code must do the same."
                 yield Finding(INFO, "name-order-varies", list(paths.values())[1], cause, fix)
