@@ -22,9 +22,9 @@ def small_model(num_classes=3, seed=0, channels=3, **options):
     )
     backbone.out_channels = 16
     options = {"min_size": 100, "max_size": 150, "rpn_post_nms_top_n_train": 100, **options}
+    options.setdefault("rpn_anchor_generator", AnchorGenerator(((16, 32, 64),), ((0.5, 1.0, 2.0),)))
     model = MaskRCNN(
         backbone,
-        rpn_anchor_generator=AnchorGenerator(((16, 32, 64),), ((0.5, 1.0, 2.0),)),
         box_roi_pool=MultiScaleRoIAlign(["0"], 4, 2),
         box_head=TwoMLPHead(16 * 4 * 4, 32),
         box_predictor=FastRCNNPredictor(32, num_classes),

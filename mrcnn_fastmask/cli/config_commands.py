@@ -17,7 +17,7 @@ from ..io import files
 from ..matterport.trainer import Trainer
 from ..pytorch.trainer import TorchTrainer
 from ..sources.user import as_source
-from ..validation import page
+from ..validation import page, text
 from ..validation.report import Report
 from ..validation.summary import worst_first
 
@@ -55,7 +55,7 @@ def validate(args: argparse.Namespace) -> int:
         findings = [{**item, "split": split} for split, summary in splits.items() for item in summary.pop("findings")]
         print(json.dumps({"ok": ok, "findings": findings, "splits": splits}, indent=2))
     else:
-        print("\n\n".join(f"[{split}] {report}" for split, report in reports.items()))
+        print(text.of_splits(reports))
     if args.html:
         _write_page(args.html, page.render(reports, os.path.basename(args.config)))
     return 0 if ok else 1

@@ -37,7 +37,7 @@ class Sides(NamedTuple):
 class _Card(NamedTuple):
     name: str
     text: str
-    picture: str
+    picture: pictures.Picture
 
 
 def render(title: str, figures: Json, curve: Curve, found: Disagreements, sides: Sides) -> str:

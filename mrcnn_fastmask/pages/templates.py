@@ -8,6 +8,7 @@ import os
 from typing import TYPE_CHECKING
 
 from ..core import plural
+from .axes import axis_of
 
 if TYPE_CHECKING:
     import jinja2
@@ -31,12 +32,13 @@ def _environment() -> jinja2.Environment:
 
     loader = jinja2.FileSystemLoader(os.path.dirname(os.path.dirname(__file__)))
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters.update(short=_short, plural=plural, number=lambda value, spec=",.10g": format(value, spec))
+    environment.filters.update(short=short, plural=plural, number=lambda value, spec=",.10g": format(value, spec))
+    environment.globals.update(axis_of=axis_of)
     return environment
 
 
-def _short(text: str, most: int = _LONGEST_TEXT) -> str:
+def short(text: str, most: int = _LONGEST_TEXT) -> str:
     """Users' text, cut so that it bounds the page's size also when it is escaped."""
     text = text if len(text) <= most else text[:most] + "..."
     size = len(html.escape(text).encode(errors="backslashreplace"))
-    return text if size <= 3 * _LONGEST_TEXT + 3 else _short(text, most // 3)
+    return text if size <= 3 * _LONGEST_TEXT + 3 else short(text, most // 3)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple, Sequence
 
-from ..cache import entry
-from ..core import DataError, Finding, Inspection, Rendering, Source
+from ..core import DataError, Finding, Inspection, Source
+from ..matterport.trainer import Trainer
 from ..runtime import progress
-from . import advice, photos, preview
+from . import photos, preview
+from .sampling import ObjectSample
 from .statistics import Statistics
 from .tiles import Places
 from .trainers import AnyTrainer
@@ -18,7 +19,6 @@ class Seen(NamedTuple):
 
     findings: list[Finding]
     look: photos.Look | None
-    sample: bytes | None
 
 
 class Inputs:
@@ -28,12 +28,12 @@ class Inputs:
         self._source, self._trainer, self._statistics, self._has_others = source, trainer, statistics, has_others
         self.looks = photos.Looks(source)
         self.findings: list[Finding] = []
-        self.sample: list[bytes] = []
+        self.sample = ObjectSample(len(source), (trainer or Trainer({}, fill_in=True)).max_instances)
         self.with_instances: list[int] = []
 
     def see(self, inspected: Inspection) -> Seen:
         """On any thread."""
-        source, index, look, sample = self._source, inspected.image_id, None, None
+        source, index, look = self._source, inspected.image_id, None
         is_tile = source.whole() is not None
         findings = list(preview.findings(self._trainer, inspected, is_tile) if self._trainer else ())
         try:
@@ -41,19 +41,14 @@ class Inputs:
             look = photos.look_at(source, inspected, measure, self._has_others)
         except DataError as error:
             findings += error.findings
-        # Most tiles may be empty, so those are thinned out later.
-        if len(inspected.instances) if is_tile else _is_among(advice.SAMPLE_IMAGES, len(source), index):
-            count = len(inspected.instances)
-            few = inspected.instances.select(range(0, count, count // advice.SAMPLE_INSTANCES + 1))
-            sample = entry.encode(Rendering(few), level=1)
-        return Seen(findings, look, sample)
+        return Seen(findings, look)
 
     def add(self, inspected: Inspection, seen: Seen) -> None:
         """On the main thread, in order."""
         self.findings += seen.findings
         self._statistics.add_image(inspected.instances, seen.look.moments if seen.look else None)
         self.looks.add(inspected.image_id, seen.look)
-        self.sample += filter(None, [seen.sample])
+        self.sample.add(inspected.instances)
         self.with_instances += [inspected.image_id] * bool(len(inspected.instances))
 
     def add_tiles(self, places: Places, images: Sequence[int], threads: int) -> None:
@@ -66,7 +61,6 @@ class Inputs:
         for _, (tile, seen) in progress.good_results(load, places.tiles_of(images), threads, "Tiles", self.findings):
             self.add(tile, seen)
             places.add(tile)
-        self.sample = self.sample[:: max(1, -(-len(self.sample) // advice.SAMPLE_IMAGES))]
 
 
 def _is_among(wanted: int, count: int, index: int) -> bool:

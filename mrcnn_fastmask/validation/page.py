@@ -6,100 +6,116 @@ import collections
 import contextlib
 import itertools
 import os
-from typing import Iterator, Mapping, NamedTuple, Sequence
+from typing import Mapping, NamedTuple, Sequence
 
-from ..core import SEVERITIES, DataError, Finding
+from ..core import DataError
 from ..pages import pictures, templates
+from ..pages.pictures import Ink, Picture
 from ..runtime import prefetch
-from .advice import config_lines, tiles_line
-from .summary import Summary
+from .cards import Card, listing
+from .summary import Details, Summary
+from .verdict import percent, training_split, verdict
 
-# Together these keep any page under 10 MB.
-_MOST_FINDINGS, _MOST_PICTURES, _PICTURE_BYTES = 600, 240, 4_500_000
-_MOST_SPLITS, _SHEET_IMAGES = 12, 12
+# With the limit on the cards' text, these keep any page under 10 MB.
+_MOST_PICTURES, _PICTURE_BYTES = 240, 3_800_000
+_SHEET_IMAGES, _SHEET_BYTES = 12, 2_300_000
+_MOST_SPLITS, _MOST_CLASS_BARS, _MOST_IN_LEGEND = 12, 1200, 24
+_FEW_PICTURES, _SMALL_SIDE = 40, 320  # more than a few are drawn small, so that all fit
 
 
-class _Entry(NamedTuple):
+class _Sample(NamedTuple):
     split: str
-    finding: Finding
+    name: str
+    stored: Picture
+    trained: Picture
+    legend: list[tuple[Ink, int]]
 
 
 def render(reports: Mapping[str, Summary], title: str) -> str:
     """The page for the reports of some splits."""
-    entries = [_Entry(split, finding) for split, report in reports.items() for finding in report.findings]
-    groups: dict[tuple[str, str], list[_Entry]] = collections.defaultdict(list)
-    for entry in sorted(entries, key=lambda entry: SEVERITIES.index(entry.finding.severity)):
-        groups[entry.finding.severity, entry.finding.code].append(entry)
-    # The codes take turns, so that a thousand of one do not crowd out the only one of another.
-    turns = (entry for turn in itertools.zip_longest(*groups.values()) for entry in turn if entry)
-    chosen = list(itertools.islice(turns, _MOST_FINDINGS))
-    cards = {**dict.fromkeys(chosen), **_pictures(reports, chosen)}
-    # Paths are given from the data's own folder, since the page is for passing around.
-    top = _top_folder([entry.finding.path for entry in chosen if os.path.isabs(entry.finding.path)])
-    shown = dict(itertools.islice(reports.items(), _MOST_SPLITS))
-    fields = {"severity": "severity", "class": "class_name", "code": "code"}
+    shown, advised = dict(itertools.islice(reports.items(), _MOST_SPLITS)), training_split(reports)
+    severities = collections.Counter(finding.severity for report in reports.values() for finding in report.findings)
+    class_counts: collections.Counter[str] = collections.Counter()
+    for report in reports.values():
+        class_counts.update(report.class_counts)
+    colours = pictures.class_colours([name for name, _ in class_counts.most_common()])
+    groups, filters, cards = listing(reports)
+    _add_pictures(cards, reports, colours)
     return templates.fill(
         "validation/page.html",
         title=title,
-        reports=shown,
+        verdict=verdict(reports),
         figures={
             "images": sum(len(report.areas) for report in reports.values()),
             "instances": sum(len(areas) for report in reports.values() for areas in report.areas),
-            "classes": max(len(report.class_counts) for report in reports.values()),
-            "errors": sum(entry.finding.severity == "error" for entry in entries),
-            "warnings": sum(entry.finding.severity == "warning" for entry in entries),
+            "classes": len(class_counts),
+            "errors": severities["error"],
+            "warnings": severities["warning"],
         },
-        filters={
-            name: dict.fromkeys(filter(None, (getattr(e.finding, fields[name]) for e in chosen))) for name in fields
-        },
-        groups=[
-            (group[0].finding, len(group), [(e, cards[e]) for e in group if e in cards]) for group in groups.values()
-        ],
-        top=top,
-        advised=next((split for split, report in shown.items() if report.advice), None),
-        config_lines=config_lines,
-        tiles_line=tiles_line,
-        samples=[sample for item in shown.items() for sample in _samples(*item, _SHEET_IMAGES // len(shown))],
+        filters=filters,
+        groups=groups,
+        reports=shown,
+        colours=colours,
+        most_classes=_MOST_CLASS_BARS // len(shown),
+        advised=advised,
+        advice={} if advised is None else reports[advised].advice,
+        percent=percent,
+        samples=_samples(shown, colours),
     )
 
 
-def _top_folder(paths: Sequence[str]) -> str:
-    """The one that holds them all, with its separator. Empty if that is the root, or if they are on two drives."""
-    with contextlib.suppress(ValueError):
-        top = os.path.join(os.path.commonpath(list(map(os.path.dirname, paths))), "")
-        return top if len(top) > 1 else ""
-    return ""
-
-
-def _pictures(reports: Mapping[str, Summary], entries: Sequence[_Entry]) -> dict[_Entry, str]:
-    """Each photo is decoded once, however many findings it has."""
+def _add_pictures(cards: Sequence[Card], reports: Mapping[str, Summary], colours: Mapping[str, str]) -> None:
+    """To the first cards that are about an image. Each photo is decoded once, however many findings it has."""
+    pictured = [card for card in cards if card.entry.finding.image_id is not None][:_MOST_PICTURES]
+    side = pictures.LARGEST_SIDE if len(pictured) <= _FEW_PICTURES else _SMALL_SIDE
     by_image = collections.defaultdict(list)
-    pictured = (entry for entry in entries if entry.finding.image_id is not None)
-    for entry in itertools.islice(pictured, _MOST_PICTURES):
-        by_image[entry.split, entry.finding.image_id or 0].append(entry)
+    for card in pictured:
+        by_image[card.entry.split, card.entry.finding.image_id or 0].append(card)
 
-    def draw(key: tuple[str, int]) -> list[tuple[_Entry, str]]:
+    def draw(key: tuple[str, int]) -> None:
         details = reports[key[0]].details
         with contextlib.suppress(DataError, IndexError):  # the data may have changed since
             if details is not None:
-                shown = pictures.viewable(details.source[key[1]])
-                return [(entry, pictures.of_instance(*shown, entry.finding.instance)) for entry in by_image[key]]
-        return []
+                photo, instances = pictures.viewable(details.source[key[1]])
+                inks = pictures.inks_by_class(instances, details.source.classes, colours)
+                for card in by_image[key]:
+                    index = card.entry.finding.instance
+                    if index is None:
+                        card.picture = pictures.of_image(photo, instances, inks, side)
+                    else:
+                        card.picture = pictures.of_instance(photo, instances, inks, index, side)
 
-    drawn = list(itertools.chain.from_iterable(prefetch.in_order(draw, list(by_image), prefetch.cores())))
-    totals = itertools.accumulate(len(picture) for _, picture in drawn)
-    return {entry: picture for (entry, picture), total in zip(drawn, totals) if total <= _PICTURE_BYTES}
+    list(prefetch.in_order(draw, list(by_image), prefetch.cores()))
+    room = _PICTURE_BYTES
+    for card in pictured:
+        room -= card.picture.page_bytes if card.picture else 0
+        if room < 0:
+            card.picture = None
 
 
-def _samples(split: str, report: Summary, count: int) -> Iterator[tuple[str, str, str, str]]:
-    details = report.details
-    indices = () if details is None else details.with_instances
-    for index in indices[:: max(1, -(-len(indices) // count))]:
-        with contextlib.suppress(DataError):
-            if details is not None:
-                shown, name = (
-                    pictures.viewable(details.source[index]),
-                    os.path.basename(details.source.info(index).name),
-                )
-                trained = pictures.as_trained(*shown, details.trainer.resize, details.trainer.mini_mask_shape)
-                yield split, name, pictures.of_instance(*shown, None), trained
+def _samples(reports: Mapping[str, Summary], colours: Mapping[str, str]) -> list[_Sample]:
+    """Spread over each split's images that have instances."""
+    count, chosen = _SHEET_IMAGES // len(reports), []
+    for split, report in reports.items():
+        if report.details is not None:
+            indices = report.details.with_instances
+            chosen += [(split, report.details, index) for index in indices[:: max(1, -(-len(indices) // count))]]
+    samples = list(filter(None, prefetch.in_order(lambda one: _sample(*one, colours), chosen, prefetch.cores())))
+    totals = itertools.accumulate(sample.stored.page_bytes + sample.trained.page_bytes for sample in samples)
+    return [sample for sample, total in zip(samples, totals) if total <= _SHEET_BYTES]
+
+
+def _sample(split: str, details: Details, index: int, colours: Mapping[str, str]) -> _Sample | None:
+    source, trainer = details.source, details.trainer
+    try:
+        photo, instances = pictures.viewable(source[index])
+    except DataError:
+        return None
+    inks = pictures.inks_by_class(instances, source.classes, colours)
+    return _Sample(
+        split,
+        os.path.basename(source.info(index).name),
+        pictures.of_image(photo, instances, inks),
+        pictures.as_trained(photo, instances, inks, trainer.resize, trainer.mini_mask_shape),
+        collections.Counter(inks).most_common(_MOST_IN_LEGEND),
+    )

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Iterator, NamedTuple
+from typing import Iterator, NamedTuple, Sequence
 
 import numpy as np
 
-from ..core import Array, Bools, Finding, Floats, Inspection, Instances, Ints, plural, size_text
+from ..core import Array, Bools, Finding, Floats, Inspection, Instances, Ints, first_few, plural, size_text
 from ..matterport.mini_masks import expanded, mini_mask
 from ..matterport.rpn import NEGATIVE_IOU
 from ..pytorch.trainer import TorchTrainer
@@ -15,6 +15,7 @@ from .trainers import AnyTrainer
 
 FEW_PIXELS = 16
 RUINED_IOU = 0.5
+_NAMED_CLASSES = 20
 
 
 class Preview(NamedTuple):
@@ -67,10 +68,11 @@ def findings(trainer: AnyTrainer, inspected: Inspection, is_tile: bool) -> Itera
         yield inspected.warning("mini-mask-ruins", cause, "Raise MINI_MASK_SHAPE, or turn USE_MINI_MASK off.", index)
     # These two are the config's doing and come in hundreds, so an image has one finding, for its worst case.
     is_few = (seen.areas > 0) & (seen.areas < FEW_PIXELS) & (seen.areas < instances.areas) & counts
-    for index, others in _worst(is_few, seen.areas):
+    for index, others in _worst(is_few, seen.areas, inspected.names):
         cause = f"shrinks from {instances.areas[index]:,} pixels to {seen.areas[index]} in the resize{others}."
         yield inspected.warning("shrinks-in-resize", cause, enlarge, index)
-    for index, others in _worst((seen.areas > 0) & (seen.anchor_ious < NEGATIVE_IOU) & is_object, seen.anchor_ious):
+    is_unfit = (seen.areas > 0) & (seen.anchor_ious < NEGATIVE_IOU) & is_object
+    for index, others in _worst(is_unfit, seen.anchor_ious, inspected.names):
         size = size_text((seen.boxes[index, 2:] - seen.boxes[index, :2]).astype(int).tolist())
         cause = f"becomes {size}, and its best anchor has an IoU of {seen.anchor_ious[index]:.2f}{others}."
         fix = f"Change {trainer.ANCHORS}: at that IoU, anchors count as background."
@@ -79,12 +81,14 @@ def findings(trainer: AnyTrainer, inspected: Inspection, is_tile: bool) -> Itera
         return
     left = int(np.count_nonzero(seen.areas))
     if left > trainer.max_instances and resize.mode != "crop":
-        cause = f"It has {plural(left, 'instance')}, and MAX_GT_INSTANCES is {trainer.max_instances}."
+        held = f"{plural(left, 'instance')} of {_distinct(inspected.names)}"
+        cause = f"It has {held}, and MAX_GT_INSTANCES is {trainer.max_instances}."
         fix = "Raise MAX_GT_INSTANCES: the heads learn the instances that are not drawn as background."
         yield inspected.warning("too-many-instances", cause, fix)
-    if not seen.areas[is_object].any() and (is_object.any() or not is_tile):
-        why = "its objects all vanish" if is_object.any() else "it has only crowds" if left else "it has no object"
-        fix = "Nothing, if that is meant." + " To learn from it, pass negatives=0.1." * (not len(instances))
+    # An image without any instance has its one warning, no-instances.
+    if len(instances) and not seen.areas[is_object].any() and (is_object.any() or not is_tile):
+        why = "its objects all vanish" if is_object.any() else "it has only crowds"
+        fix = enlarge if is_object.any() else "Nothing, if that is meant."
         yield inspected.warning("skipped-image", f"Training skips the image: {why}.", fix)
     if resize.mode in ("pad64", "none") and seen.placement.shape != trainer.anchor_frame:
         size, frame = size_text(seen.placement.shape), size_text(trainer.anchor_frame)
@@ -92,8 +96,14 @@ def findings(trainer: AnyTrainer, inspected: Inspection, is_tile: bool) -> Itera
         yield inspected.warning("wrong-input-size", cause, 'Train with IMAGE_RESIZE_MODE "square" or "crop".')
 
 
-def _worst(is_affected: Bools, values: Array) -> Iterator[tuple[int, str]]:
-    """The affected instance with the lowest value, if there is one, and words for the others."""
+def _worst(is_affected: Bools, values: Array, names: Sequence[str]) -> Iterator[tuple[int, str]]:
+    """The affected instance with the lowest value, if there is one, and words for the others and their classes."""
     affected = is_affected.nonzero()[0]
     if affected.size:
-        yield int(affected[values[affected].argmin()]), f"; {affected.size - 1} more fare alike" * (affected.size > 1)
+        worst = int(affected[values[affected].argmin()])
+        others = [names[index] for index in affected.tolist() if index != worst]
+        yield worst, f"; {len(others):,} more fare alike, of {_distinct(others)}" if others else ""
+
+
+def _distinct(names: Sequence[str]) -> str:
+    return first_few(list(dict.fromkeys(names)), _NAMED_CLASSES)

@@ -94,8 +94,8 @@ def validate(source: Source, rules: Rules, backend: str, n_jobs: int, sizes_only
         findings, report.tiles = [*places.moved(findings), *places.findings()], len(source)
     if not sizes_only:
         report.statistics = statistics.to_dict()
-        advise = functools.partial(advice.advise, inputs.sample, report.statistics, trainer, places is not None)
-        report.details = Details(source, trainer or Trainer({}, fill_in=True), advise, inputs.with_instances)
+        assess = functools.partial(advice.assess, source, inputs.sample, report.statistics, trainer)
+        report.details = Details(source, trainer or Trainer({}, fill_in=True), assess, inputs.with_instances)
     report.findings = worst_first([*findings, *inputs.findings, *inputs.looks.findings(trainer)])
     return report
 

@@ -17,7 +17,7 @@ def odd_shapes(inspected: Inspection) -> Iterator[Finding]:
     """All that this module finds."""
     instances = inspected.instances
     if not len(instances):
-        fix = "Annotate it, if it has objects. Else matterport's host trains on it only with `negatives`."
+        fix = "Annotate it, if it has objects. Else keep it: matterport's host learns from it with `negatives=0.1`."
         yield inspected.warning("no-instances", "The image has no instances.", fix)
     for first, second, iou in _duplicates(instances):
         cause = f"is the same as instance {first} ({inspected.names[first]!r}), with an IoU of {iou:.2f}."

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Callable, Iterable, NamedTuple, Sequence
 
 from ..core import ERROR, SEVERITIES, Finding, Ints, Json, Source
+from .advice import Assessment
 from .trainers import AnyTrainer
 
 # Within a severity these come first, in this order: they teach the model something false, or waste the most.
@@ -30,7 +31,7 @@ class Details(NamedTuple):
 
     source: Source
     trainer: AnyTrainer
-    advise: Callable[[], dict[str, Json]]
+    assess: Callable[[], Assessment]
     with_instances: Sequence[int] = ()
 
 
@@ -59,10 +60,15 @@ class Summary:
     crowd_counts: dict[str, int] = field(default_factory=dict)
     tiles: int = 0
     details: Details | None = None
-    _advice: dict[str, Json] | None = None
+    _assessment: Assessment | None = None
 
     def __getstate__(self) -> dict[str, object]:
-        return {**vars(self), "details": None, "_advice": self.advice}
+        return {**vars(self), "details": None, "_assessment": self._assessed()}
+
+    def _assessed(self) -> Assessment:
+        if self._assessment is None:
+            self._assessment = Assessment({}, {}) if self.details is None else self.details.assess()
+        return self._assessment
 
     @property
     def ok(self) -> bool:
@@ -70,11 +76,20 @@ class Summary:
         return all(finding.severity != ERROR for finding in self.findings)
 
     @property
+    def losses(self) -> dict[str, Json]:
+        """The `share` of the objects that the trainer would lose or poorly fit, and the same by `causes` and `classes`.
+
+        `can_train` says whether the host accepts the size of the inputs. All is empty if there is no object.
+        """
+        return self._assessed().losses
+
+    @property
     def advice(self) -> dict[str, Json]:
-        """A suggested `config`, the `current` values, and `effects` measured before and after. It may be empty."""
-        if self._advice is None:
-            self._advice = {} if self.details is None else self.details.advise()
-        return self._advice
+        """The changes to make as `config` and as `code`, the `current` values, and `effects` before and after.
+
+        The first two are empty where no change measures better, and all is empty if there is no object.
+        """
+        return self._assessed().advice
 
     def to_dict(self) -> dict[str, Json]:
         """All but the areas, ready for `json.dumps`."""
@@ -87,6 +102,7 @@ class Summary:
             "classes": self.class_counts,
             "crowds": self.crowd_counts,
             "statistics": self.statistics,
+            "losses": self.losses,
             "advice": self.advice,
             "findings": [{**finding._asdict(), "message": finding.message} for finding in self.findings],
         }

@@ -216,4 +216,4 @@ def test_statistics_leave_nan_out(tmp_path):
     write(tmp_path / "images/a.npy", pixels)
     write(tmp_path / "masks/a.png", TWO)
     report = fm.load_dataset(label_config(tmp_path, names=None, classes=["cat"])).validate()
-    assert report.advice["config"]["MEAN_PIXEL"] == [100] * 3 and "from 100 to 100, with NaN" in str(report)
+    assert report.statistics["channel_mean"] == [100] * 3 and "from 100 to 100, with NaN" in str(report)

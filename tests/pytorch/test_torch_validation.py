@@ -1,8 +1,10 @@
 """Validation against a torchvision model."""
 
 import numpy as np
+import pytest
 import torch
-from torch_helpers import noisy_torch, small_model
+from box_helpers import Rectangles, lattice
+from torch_helpers import losses, noisy_torch, small_model
 from torchvision.models.detection import maskrcnn_resnet50_fpn
 from torchvision.models.detection.image_list import ImageList
 from torchvision.ops import box_iou
@@ -36,7 +38,25 @@ def test_findings_and_advice_speak_of_the_model_and_leave_it_as_it_was(tmp_path)
     codes = {finding.code for finding in report.findings}
     assert {"vanishes-in-resize", "shrinks-in-resize", "no-anchor-fits"} <= codes and "skipped-image" not in codes
     assert "min_size" in str(report) and "IMAGE_" not in str(report) and "RPN_" not in str(report)
-    assert sorted(report.advice["config"]) == ["anchor_sizes", "max_size", "min_size"]
+    assert sorted(report.advice["config"]) == ["max_size", "min_size"]
     assert "As trained" in report.to_html()
     assert model.training and all(torch.equal(value, before[key]) for key, value in model.state_dict().items())
     assert "Set num_classes = 3" in str(fm.cached(scenes(1)).validate(small_model(7), "numpy"))
+
+
+@pytest.mark.parametrize("resize", [{}, {"min_size": (80, 100)}, {"fixed_size": (120, 96)}, {"_skip_resize": True}])
+@pytest.mark.parametrize("boxes", [lattice(9, 8, step=20, columns=3), lattice(4, 9, 200, step=40, columns=1)])
+def test_suggested_code_gives_arguments_that_train_and_measure_as_promised(resize, boxes):
+    source, names = Rectangles([boxes]), {}
+    advice = source.validate(small_model(**resize)).advice
+    exec(advice["code"], names)
+    model = small_model(**{**resize, **names["suggested"]})
+    again = source.validate(model).advice["effects"]
+    assert {key: again[key]["before"] for key in again} == {key: advice["effects"][key]["after"] for key in again}
+    instances = source.instances(0)
+    target = {
+        "boxes": torch.tensor(instances.boxes[:, [1, 0, 3, 2]]).float(),
+        "labels": torch.tensor(instances.class_ids).long(),
+        "masks": torch.tensor(instances.to_dense()).permute(2, 0, 1).byte(),
+    }
+    assert torch.isfinite(sum(losses(model, ([torch.rand(3, 256, 256)], [target])).values()))

@@ -73,6 +73,17 @@ def test_finding_points_at_its_instance():
     assert finding[:2] + finding[5:] == ("warning", "duplicate-instance", 0, 2, "dog")
 
 
+def test_outlier_is_named_by_its_label_and_place(tmp_path):
+    labels = (boxes(*grid(20, 5), (60, 50, 120, 120)) * np.arange(1, 22)).max(axis=2).astype(np.uint8)
+    report = one_image(tmp_path, labels, ["_background_", *(f"cat{number}" for number in range(21))]).validate()
+    (finding,) = [finding for finding in report.findings if finding.code == "size-outlier"]
+    assert finding.cause.startswith("Instance 20 ('cat20' at x=50, y=60) has 4,200 pixels")
+
+
+def test_empty_image_gets_one_warning():
+    assert [f.code for f in report_of(boxes(), trainer=config()).findings if f.image_id == 0] == ["no-instances"]
+
+
 @pytest.mark.parametrize("is_copy", [True, False])
 def test_same_image_in_two_splits(tmp_path, is_copy):
     add_labelled(tmp_path / "train", "a")

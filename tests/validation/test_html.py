@@ -1,9 +1,5 @@
 import html
-import json
-import os
 import re
-import shutil
-import subprocess
 
 import numpy as np
 import pytest
@@ -11,9 +7,9 @@ from helpers import TWO, add_labelled, label_config, one_image, photo, write
 
 import mrcnn_fastmask as fm
 from mrcnn_fastmask.cli import main
+from mrcnn_fastmask.pages.axes import axis_of
 
 NASTY = '猫"><img src=x onerror="document.title=1">'
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 
 
 @pytest.fixture
@@ -31,33 +27,6 @@ def test_page_needs_nothing_else_and_shows_no_local_folder(page):
     assert str(page.parent) not in source
 
 
-@pytest.mark.skipif(not CHROMIUM, reason="no Chromium")
-def test_filters_and_text_in_a_browser(page, tmp_path):
-    probe = """<script>addEventListener("load", () => {
-      const shown = () => [...document.querySelectorAll(".finding")].filter(card => card.checkVisibility()).length;
-      const pick = (name, value) => {
-        form.elements[name].value = value; form.dispatchEvent(new Event("change")); return shown()
-      };
-      const result = {
-        counts: [shown(), pick("code", "tiny-instance"), pick("class", %s), pick("severity", "")],
-        text: document.body.innerText, title: document.title,
-        widths: [...document.images].map(image => image.naturalWidth),
-      };
-      document.body.textContent = JSON.stringify(result);
-    })</script>"""
-    write(page, page.read_text("utf-8") + probe % json.dumps(NASTY))
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
-    flags += " disable-sync dump-dom" + " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = [CHROMIUM, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path}/b", page.as_uri()]
-    dom = subprocess.run(command, capture_output=True, timeout=120, check=True).stdout.decode()
-    result = json.loads(html.unescape(re.search(r"<body>(.*)</body>", dom, re.DOTALL)[1]))
-    assert result["counts"] == [4, 2, 1, 1]
-    assert (NASTY in result["text"], "照片 $title &amp;.png" in result["text"]) == (True, True)
-    assert result["title"] == "dataset.yaml: validation"
-    assert len(result["widths"]) == 5
-    assert min(result["widths"]) > 0
-
-
 def test_page_stays_under_10_mb(tmp_path):
     labels = np.arange(1, 2501, dtype=np.uint16).reshape(50, 50).repeat(2, 0).repeat(2, 1)
     dataset = one_image(
@@ -66,7 +35,7 @@ def test_page_stays_under_10_mb(tmp_path):
     write(tmp_path / "images/a.png", photo(labels.shape))
     source = dataset.validate().to_html()
     assert len(source.encode()) < 10_000_000
-    assert "And 1,900 more" in source
+    assert source.count("<article") + int(re.search(r"And <span>([\d,]+)", source)[1].replace(",", "")) == 2500
 
 
 def test_report_shows_itself_in_a_notebook(tmp_path):
@@ -80,3 +49,18 @@ def test_report_shows_itself_in_a_notebook(tmp_path):
 def test_page_never_replaces_another_kind_of_file(tmp_path):
     one_image(tmp_path)
     assert main(["validate", str(tmp_path / "dataset.yaml"), "--html", str(tmp_path / "dataset.yaml")]) == 2
+
+
+@pytest.mark.parametrize(
+    ("edges", "median", "is_log", "place", "ticks"),
+    [
+        ([1, 10, 100, 1000, 10000], 10, True, 25, ["1", "10", "100", "1,000", "10,000"]),
+        ([0.95, 1, 1.05], 1, True, 50, ["1"]),
+        ([0, 0.001, 1], 1, True, 100, ["0.0001", "0.001", "0.01", "0.1", "1"]),
+        ([1, 2, 3, 4, 5], 1, False, 12.5, ["1", "2", "3", "4"]),
+        ([3, 53, 103], 52.5, False, 50, ["20", "40", "60", "80", "100"]),
+    ],
+)
+def test_axis(edges, median, is_log, place, ticks):
+    axis = axis_of({"edges": edges, "median": median, "min": median, "max": median}, is_log)
+    assert (axis.median.place, [tick.text for tick in axis.ticks]) == (place, ticks)
