@@ -49,7 +49,7 @@ def assess(source: Source, sample: ObjectSample, statistics: Json, given: AnyTra
         "effects": _compared(before, after),
         "baseline": "matterport's default" if given is None else "your trainer",
         "measured_images": len(sample.images),
-        **(_tiles(sample, trainer, before) if source.whole() is None else {}),
+        **(_tiles(sample, trainer, before, after) if source.whole() is None else {}),
     }
     advice["code"] = config_text.code(trainer, advice["config"], len(source.classes)) if changes else ""
     losses = {**effects.losses(gauge.fates(trainer), source.classes), "can_train": gauge.can_train(trainer)}
@@ -156,7 +156,7 @@ def _mini_mask(gauge: Gauge, trainer: Trainer, least_iou: float) -> Changes:
     return {"MINI_MASK_SHAPE": max(ious, key=ious.__getitem__)}
 
 
-def _tiles(sample: ObjectSample, trainer: AnyTrainer, present: Shares) -> dict[str, Json]:
+def _tiles(sample: ObjectSample, trainer: AnyTrainer, present: Shares, suggested: Shares) -> dict[str, Json]:
     """Those that the trainer takes without shrinking them, or shrinks by half if that serves its anchors better."""
     side, shrinks, quick = trainer.resize.min_dim, trainer.resize.mode != "none", trainer
     if isinstance(trainer, Trainer):
@@ -176,6 +176,8 @@ def _tiles(sample: ObjectSample, trainer: AnyTrainer, present: Shares) -> dict[s
         choices.append((effects.survival(effects.fates_of(pieces, quick)), tiling))
     after, tiling = max(choices, key=lambda choice: round(sum(choice[0].values()), 1))
     if sum(after.values()) < sum(before.values()) + _WORTH_TILES or not _is_no_worse(before, after):
+        return {}
+    if sum(after.values()) + _WORTH_TILES < sum(suggested[key] for key in after):  # the config does far better
         return {}
     code = f"tiles: {{size: {tiling.size}, overlap: {tiling.overlap}}}"
     return {

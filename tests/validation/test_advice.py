@@ -8,8 +8,10 @@ import types
 import numpy as np
 import pytest
 from box_helpers import Rectangles, lattice
+from helpers import one_image, write
 from training_helpers import config
 
+import mrcnn_fastmask as fm
 from mrcnn_fastmask.core import Instances, Patch
 from mrcnn_fastmask.transforms.resize import Resize
 from mrcnn_fastmask.validation import crowding, effects, text
@@ -93,6 +95,20 @@ def test_a_large_input_that_serves_small_objects_is_not_shrunk():
 def test_long_objects_get_other_ratios():
     advice = Rectangles([lattice(5, 10, 200, step=30, columns=1)]).validate(UNSCALED).advice
     assert len(advice["config"]["RPN_ANCHOR_RATIOS"]) == 3 and advice["effects"][effects.FITTING]["after"] == 1
+
+
+def test_tiles_are_not_offered_beside_a_config_that_does_far_better():
+    advice = Rectangles([lattice(4, 260, 2400, step=400, columns=1)], (1920, 2560)).validate().advice
+    assert advice["effects"][effects.FITTING]["after"] == 1 and "tiles" not in advice
+
+
+def test_suggested_tiles_can_be_pasted_into_the_config(tmp_path):
+    labels = np.zeros((400, 400), np.uint8)
+    labels[20:52, 20:52], labels[300:332, 200:232] = 1, 2
+    tiles = one_image(tmp_path, labels, trainer={"IMAGE_MIN_DIM": 128, "IMAGE_MAX_DIM": 128}).validate().advice["tiles"]
+    path = write(tmp_path / "dataset.yaml", (tmp_path / "dataset.yaml").read_text() + tiles["code"])
+    again = fm.load_dataset(path).validate().advice["effects"]
+    assert again[effects.FITTING]["before"] == tiles["effects"][effects.FITTING]["after"] > 0.5
 
 
 def test_limit_in_crop_mode_is_that_of_a_crop():
