@@ -6,7 +6,7 @@ import difflib
 import re
 from typing import Iterable, Sequence
 
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def printable(text: str) -> str:
@@ -30,6 +30,11 @@ def first_few(items: Sequence[object], most: int = 8) -> str:
 def plural(count: int, noun: str) -> str:
     """`count` and a noun that takes an s."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def instance_text(index: int, label: str, y: int, x: int) -> str:
+    """Which instance of an image is meant, by the top left corner of its box."""
+    return f"Instance {index} ({label!r} at x={x}, y={y})"
 
 
 def size_text(shape_hw: Sequence[int]) -> str:

@@ -209,7 +209,5 @@ def parse_yaml(text: str, path: str) -> Json:
 
 
 def yaml_text(document: Mapping[str, Json]) -> str:
-    """With its keys in their order, which older releases of PyYAML would sort."""
-    return "".join(
-        yaml.safe_dump({key: value}, allow_unicode=True, default_flow_style=False) for key, value in document.items()
-    )
+    """With its keys in their order."""
+    return yaml.safe_dump(dict(document), allow_unicode=True, sort_keys=False)
