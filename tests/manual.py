@@ -29,7 +29,8 @@ PAGES = {path.name: path for path in [TOP / "README.md", *sorted(TOP.glob("docs/
 # The pages that need more than this package, and the tests that run them. test_manual.py runs all others.
 ELSEWHERE = {
     **dict.fromkeys(
-        ["README.md", "first-model.md", "training.md", "predictions.md", "large.md"], "matterport/test_host_manual.py"
+        ["README.md", "first-model.md", "training.md", "predictions.md", "large.md", "validation.md"],
+        "matterport/test_host_manual.py",
     ),
     **dict.fromkeys(["labelling-loop.md", "torchvision.md"], "pytorch/test_torch_guide.py"),
     "tfdata.md": "tfdata/test_tfdata.py",

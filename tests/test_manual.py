@@ -36,7 +36,6 @@ def write_other_data():
         write(Path(f"cells/masks/{stem}.png"), (TWO > 0).repeat(10, 0).repeat(10, 1) * np.uint8(255))
     write(Path("raw/day1/a_img.tif"), photo(TWO.shape))
     write(Path("masks/day1/a_masks.tif"), TWO)
-    write(Path("stack.npy"), np.stack([TWO] * 3))
 
 
 class OldDataset(Catalog):

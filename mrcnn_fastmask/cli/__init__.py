@@ -87,7 +87,7 @@ def _parser() -> argparse.ArgumentParser:
     count.add_argument("files", nargs="+", metavar="FILE", help=".npy, .npz, PNG or multi-page TIFF")
     count.add_argument("-o", "--output", metavar="FILE", help="write the table to a file")
     count.add_argument("--num-labels", type=int, metavar="N", help="refuse values of N and above")
-    count.add_argument("--backend", choices=BACKENDS, default="auto")
+    count.add_argument("--backend", choices=BACKENDS, default="auto", help="what counts the pixels")
 
     cache = command("cache", "look after the cache; it only ever deletes its own files")
     cache.add_argument("action", choices=("info", "prune", "clear"))

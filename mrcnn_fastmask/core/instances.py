@@ -63,7 +63,7 @@ def tight_planes(stack_hwn: Array, y: int = 0, x: int = 0) -> list[Patch | None]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Instances:
-    """The N instances of one image, each as a tight box and the pixels inside it. None is empty.
+    """The N instances of one image, each as a tight box and the pixels inside it. Each has a pixel.
 
     Attributes:
         shape: The image's `(height, width)`.

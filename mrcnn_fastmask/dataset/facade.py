@@ -101,6 +101,7 @@ class FastMaskDataset(OwnDataset):
         """Register classes and images from the keys of a config's source. Paths start at the current folder.
 
         A class that the dataset already has keeps its id. Without `classes`, those are the source's classes.
+        `fraction` is a range here, such as `(0, 0.8)`.
 
         Raises:
             ConfigError: A key is wrong, or finds no image.

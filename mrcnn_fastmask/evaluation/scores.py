@@ -17,7 +17,9 @@ _MOST_ROWS = 100  # of the printed table
 
 
 class Scores:
-    """All figures are in 0..1. A class without a labelled object has no AP, and is not in the means.
+    """What `evaluate` found.
+
+    All figures are in 0..1. A class without a labelled object has no AP, and is not in the means.
 
     Attributes:
         mask_ap, mask_ap50, mask_ap75, box_ap: COCO's: over IoUs from 0.5 to 0.95, or at one.

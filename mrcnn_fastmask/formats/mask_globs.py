@@ -15,6 +15,8 @@ from . import discovery, templates
 from .discovery import FOLDER, NAME, STEM, Picture
 from .keys import SourceKeys
 
+_FEW_NAMES, _PIECE = 256, 4
+
 
 class MaskGlob:
     """`*` and `?` are wildcards within one name, and all else is literal, since stems hold brackets too.
@@ -116,8 +118,12 @@ class MaskGlob:
     def _fitting(self, folder: str, part: str) -> Iterator[str]:
         if not os.path.isdir(folder):
             return
-        names, pattern = files.names_in(os.path.normpath(folder)), _regex(part, self._stem)
+        names: Sequence[str] = files.names_in(os.path.normpath(folder))
+        pattern = _regex(part, self._stem)
         prefix = re.split(r"[*?]|\.[^.]*$", part)[0].replace(STEM, self._stem)  # a flat folder may hold millions
+        if STEM in part and self._stem not in prefix and len(names) > _FEW_NAMES and len(self._stem) >= _PIECE:
+            by_piece = _by_piece(os.path.normpath(folder))
+            names = min((by_piece.get(piece, ()) for piece in _pieces(self._stem)), key=len)
         for index in range(bisect.bisect_left(names, prefix), len(names)):
             if not names[index].startswith(prefix):
                 break
@@ -130,6 +136,20 @@ class MaskGlob:
         )
         template = os.sep.join(self._parts)
         return any(piece in self._rivals and _regex(template, piece).fullmatch(name) for piece in pieces)
+
+
+@files.cached_until_changed
+def _by_piece(folder: str) -> dict[str, list[str]]:
+    """The sorted names that hold each of their `_pieces`, to find a stem that does not stand at the start."""
+    found = collections.defaultdict(list)
+    for name in files.names_in(folder):
+        for piece in _pieces(name):
+            found[piece].append(name)
+    return found
+
+
+def _pieces(name: str) -> set[str]:
+    return {name[start : start + _PIECE] for start in range(len(name) - _PIECE + 1)}
 
 
 def globbed(source: SourceKeys, template: str) -> tuple[list[tuple[str, MaskGlob, str]], list[Finding]]:

@@ -7,8 +7,10 @@ from typing import Callable
 
 import numpy as np
 
-from ..core import Array, Floats, Json, Patch, limits, tight_patch
+from ..core import Array, Bools, Floats, Json, Patch, limits, tight_patch
 from .drawn import Malformed, Part, points
+
+_PAIRS_AT_ONCE = 1 << 16  # of a pixel and an edge
 
 
 def box(xmin: Json, ymin: Json, xmax: Json, ymax: Json) -> Part:
@@ -56,8 +58,6 @@ def _fill_polygon(points_xy: Floats, shape_hw: tuple[int, int]) -> Patch | None:
     """scikit-image tests every pixel of the box against every edge. Along a row the answer changes only at the
     outline, so its test is asked there alone, and each answer is carried on to the next.
     """
-    from skimage.measure import points_in_poly
-
     y1, x1, y2, x2 = window(points_xy.min(axis=0), points_xy.max(axis=0), shape_hw)
     height, width = y2 - y1, x2 - x1
     if height <= 0 or width <= 0:
@@ -72,8 +72,24 @@ def _fill_polygon(points_xy: Floats, shape_hw: tuple[int, int]) -> Patch | None:
     is_asked = np.zeros(height * width, bool)
     is_asked[::width] = is_asked[rows + x.clip(min=0)] = is_asked[rows + (x + 1).clip(max=width - 1)] = True
     asked = is_asked.nonzero()[0]
-    inside = points_in_poly(np.column_stack([asked % width + x1, asked // width + y1]).astype(float), points_xy)
+    inside = _are_inside(np.column_stack([asked % width + x1, asked // width + y1]).astype(float), points_xy)
     return tight_patch(np.repeat(inside, np.diff(asked, append=height * width)).reshape(height, width), y1, x1)
+
+
+def _are_inside(asked_xy: Floats, ring: Floats) -> Bools:
+    """scikit-image's answers for points that go from top to bottom. A long outline is asked about half by half."""
+    from skimage.measure import points_in_poly
+
+    top, bottom = asked_xy[0, 1], asked_xy[-1, 1]
+    if len(asked_xy) * len(ring) > _PAIRS_AT_ONCE:
+        side = np.sign(ring[:, 1] - ring[:, 1].clip(top - 1, bottom + 1))
+        matters = (side == 0) | (side != np.roll(side, 1)) | (side != np.roll(side, -1))
+        ring = ring[matters] if matters.any() else ring[:3]  # a stretch that stays above or below needs only its ends
+    if len(asked_xy) * len(ring) <= _PAIRS_AT_ONCE or top == bottom:
+        inside: Bools = points_in_poly(asked_xy, ring)
+        return inside
+    middle = asked_xy[:, 1].searchsorted((top + bottom) / 2, side="right")
+    return np.concatenate([_are_inside(asked_xy[:middle], ring), _are_inside(asked_xy[middle:], ring)])
 
 
 def ellipse(centre_xy: Json, radii_xy: Json, theta: float = 0) -> Part:

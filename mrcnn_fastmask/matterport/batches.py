@@ -8,9 +8,8 @@ import functools
 import itertools
 import operator
 import os
+import secrets
 from typing import Callable, Generator, Iterable, List, Tuple
-
-import numpy as np
 
 from ..core import Array, ConfigError, DataError, DTypeLike, Source, bad_data, log, size_text
 from ..io import files
@@ -122,7 +121,7 @@ class Batches:
         return states[0] == states[1]
 
     def _take_shard(self, shard: tuple[int, int]) -> None:
-        self.shard, self.seed = shard, seed_for(shard, self._given_seed, int(np.random.default_rng().integers(2**32)))
+        self.shard, self.seed = shard, seed_for(shard, self._given_seed, secrets.randbits(32))
         self._order = Order(
             self._usable.image_ids, self._repeats, self._shuffle, self.seed, self._usable.empty_ids, self._negatives
         )

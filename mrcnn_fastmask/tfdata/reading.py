@@ -44,6 +44,8 @@ def read_tfrecords(
         shard: `(index, count)`. The default is this worker's under a `tf.distribute` strategy, or `input_context`'s.
         cache: Keep the records in memory, still encoded, after the first pass.
         masks: False reads boxes alone, also from records that have no masks.
+        drop_remainder: Leave out a last batch that is not full.
+        shuffle_buffer: How many records are held to draw from.
 
     Returns:
         A `tf.data.Dataset`, with uint8 `image` `[H, W, 3]`, bool `masks` `[N, H, W]` and float32 `boxes` `[N, 4]`.

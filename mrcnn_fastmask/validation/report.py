@@ -17,7 +17,8 @@ class Report(Summary):
         findings: The worst first.
         areas: For each image, int64 `[N]`: the counted pixels of each instance. Empty where its masks have an error.
         statistics, losses, advice: Distributions of sizes, what the trainer would lose, and changes to its config.
-            `Summary` has the other attributes.
+        device: Where the pixels were counted.
+        class_counts, crowd_counts: Objects, and crowds, for each class name.
 
     Example:
         >>> report = fm.load_dataset("fastmask-demo/dataset.yaml", "val").validate(backend="numpy")

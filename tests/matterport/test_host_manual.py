@@ -68,6 +68,11 @@ def test_predictions(names):
     assert Path("best.h5").exists()
 
 
+def test_validation(names):
+    np.save("stack.npy", np.ones((2, 4, 4), np.uint8))
+    assert manual.run("validation.md", names)["SuggestedConfig"]().MAX_GT_INSTANCES == 380
+
+
 def test_large(names):
     """The block on COCO's weights needs a ResNet, and runs in test_hosts.py."""
     Path("scenes").mkdir()
