@@ -11,7 +11,7 @@ from ..transforms.anchors import Anchors, iou
 from .trainer import Trainer
 
 POSITIVE_IOU, NEGATIVE_IOU, CROWD_IOU = 0.7, 0.3, 0.001
-_BLOCK_PAIRS = 1 << 14
+_BLOCK_PAIRS = 1 << 16
 
 
 class Targets(NamedTuple):
@@ -26,7 +26,7 @@ def targets(trainer: Trainer, instances: Instances, rng: np.random.Generator) ->
     """As the host builds them. Without an object, which the host never meets, all are negatives."""
     anchors, boxes, class_ids = trainer.anchors, instances.boxes, instances.class_ids
     crowds = boxes[class_ids < 0].T.astype(float)
-    objects = boxes[class_ids > 0 if crowds.size else slice(None)].T.astype(float)
+    objects = boxes[class_ids > 0 if crowds.size else slice(None)].T.astype(float, order="C")
     if not objects.size:
         none = np.zeros(0, np.intp)
         return Targets(none, _negatives(anchors, objects, crowds, none, trainer.train_anchors, rng), np.zeros((0, 4)))
@@ -73,6 +73,12 @@ def _closest(anchor_boxes: Array, boxes: Array) -> tuple[Ints, Floats]:
     which, highest = np.empty(count, np.intp), np.empty(count)
     step = max(1, _BLOCK_PAIRS // boxes.shape[1])
     for start in range(0, count, step):
-        ious = iou(boxes[:, None, :], anchor_boxes[:, start : start + step, None])
-        which[start : start + step], highest[start : start + step] = ious.argmax(axis=1), ious.max(axis=1)
+        some = anchor_boxes[:, start : start + step]
+        y1, x1, y2, x2 = some[:, :, None]
+        meeting = np.flatnonzero((y1 < boxes[2]) & (y2 > boxes[0]) & (x1 < boxes[3]) & (x2 > boxes[1]))
+        anchor, box = np.divmod(meeting, boxes.shape[1])
+        ious = np.zeros((some.shape[1], boxes.shape[1]))
+        ious[anchor, box] = iou(boxes.take(box, axis=1), some.take(anchor, axis=1))
+        best = which[start : start + step] = ious.argmax(axis=1)
+        highest[start : start + step] = ious[np.arange(len(best)), best]
     return which, highest

@@ -47,12 +47,19 @@ class Placement(NamedTuple):
 
     def moved(self, instances: Instances) -> Instances:
         """The instances in the input's frame, without those that lose every pixel."""
+        if self._only_pads(instances):
+            boxes = instances.boxes + np.array(self.window[:2] * 2, np.int32)
+            return Instances(self.shape, boxes, instances.crops, instances.areas, instances.class_ids, instances.labels)
         return Instances.from_patches(self.shape, list(self.patches(instances)), instances.labels, instances.class_ids)
+
+    def _only_pads(self, instances: Instances) -> bool:
+        y1, x1, y2, x2 = self.window
+        return self.scaled == instances.shape == (y2 - y1, x2 - x1)
 
     def patches(self, instances: Instances) -> Iterator[Patch | None]:
         """Each instance in the input's frame, computed when it is asked for."""
         (y1, x1, y2, x2), boxes = self.window, instances.boxes
-        if self.scaled == instances.shape == (y2 - y1, x2 - x1):  # only padded
+        if self._only_pads(instances):
             yield from (Patch(y1 + y, x1 + x, crop) for (y, x), crop in zip(boxes[:, :2].tolist(), instances.crops))
             return
         rows, columns = (

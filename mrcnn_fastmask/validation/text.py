@@ -10,7 +10,6 @@ from .summary import Summary
 from .verdict import percent, training_split, verdict
 
 _SHOWN_PER_CODE, _SHOWN_ITEMS, _LONGEST_ITEM, _LONGEST_FINDING = 5, 12, 80, 1500
-# What a terminal would obey: control characters, and those that change the direction of a line.
 
 
 def of_splits(reports: Mapping[str, Summary]) -> str:
