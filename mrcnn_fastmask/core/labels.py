@@ -12,6 +12,7 @@ from .wording import did_you_mean, first_few
 
 IGNORE_LABEL = "__ignore__"  # labelme's
 _BACKGROUND_LABELS = frozenset({"_background_", "__background__", "background", "bg"})
+_MOST_HINTS = 50  # each compares a label with every class
 _INSTANCE_NUMBER = re.compile(r"(?<![-_ #\d])[-_ #]*\d+$|(?<=\d)[-_ #]+\d+$")
 
 
@@ -70,6 +71,7 @@ class LabelRule:
         for label, meaning in meanings:
             self._exact.setdefault(label, set()).add(meaning)
             self._folded.setdefault(fold(label), set()).add(meaning)
+        self._hints: dict[str, str] = {}
         self._answers: dict[str, str | None] = {}
 
     def class_of(self, label: str) -> str | None:
@@ -84,7 +86,9 @@ class LabelRule:
         if not meanings and self._numbered and bare not in self._extended:
             meanings = self._folded.get(bare)
         if not meanings:
-            hint = did_you_mean(label, self._classes) or did_you_mean(bare, self._classes)
+            if label not in self._hints and len(self._hints) < _MOST_HINTS:
+                self._hints[label] = did_you_mean(label, self._classes) or did_you_mean(bare, self._classes)
+            hint = self._hints.get(label, "")
             if self._numbered and bare in self._extended and bare in self._folded:
                 hint = " Its number was not dropped, because some classes differ only by a number."
             raise bad_data(

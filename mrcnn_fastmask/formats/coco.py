@@ -60,28 +60,18 @@ def is_crowd(flag: Json) -> bool:
 def register(source: SourceKeys) -> Listing:
     """The source's records."""
     path, digest = tables.table_file(source, "annotations/instances_train.json")
-    by_image: dict[str, list[bytes]] = collections.defaultdict(list)
-    crowds = []
-
-    def take_annotation(entry: Json) -> Json:
-        """Packs each as it is parsed: held as lists and floats, COCO's take gigabytes."""
-        if "image_id" not in entry or "segments_info" in entry or ("file_name" in entry and "category_id" not in entry):
-            return entry
-        outline = entry.get("segmentation")
-        outline = None if outline == [[]] else outline
-        box = None if outline else (entry.get("bbox"), entry.get("attributes"), entry.get("bbox_mode"))
-        flag, key = entry.get("iscrowd"), entry["image_id"]
-        if flag and is_crowd(flag):
-            crowds.append(key)
-        by_image[id_text(key)].append(tables.pack((entry.get("category_id"), flag, outline, box, entry.get("score"))))
-        return None
-
-    document = text.read_json(path, source.encoding, take_annotation, as_text="segmentation")
+    document = text.read_json(path, source.encoding, _packed_if_plain, as_text="segmentation")
     kinds.require(document, "coco", path)
-    _require_few_crowds(source, len(crowds), sum(map(len, by_image.values())), path)
+    by_image: dict[str, list[bytes]] = collections.defaultdict(list)
+    crowds = 0
     with parsing(path):
-        if any(document.get("annotations", ())):
-            raise Malformed("An annotation has no `image_id`")
+        for entry in filter(None, document.pop("annotations", ())):
+            if not isinstance(entry, tuple) and "image_id" not in entry:
+                raise Malformed("An annotation has no `image_id`")
+            key, is_a_crowd, packed = entry if isinstance(entry, tuple) else _packed(entry)
+            by_image[key].append(packed)
+            crowds += is_a_crowd
+        _require_few_crowds(source, crowds, sum(map(len, by_image.values())), path)
         table = category_table(document.get("categories", ()))
         shared = Categories.of(table)
         pairs, findings = pair_images(source, path, document["images"], by_image.keys(), name_of)
@@ -90,6 +80,21 @@ def register(source: SourceKeys) -> Listing:
             packed = tables.pack((entry.get("height"), entry.get("width"), by_image.pop(id_text(entry["id"]), [])))
             records.append(CocoImage(source, image, path, digest, packed, entry["id"], shared))
     return Listing(records, findings, table)
+
+
+def _packed_if_plain(entry: Json) -> Json:
+    """For each object as it is parsed, wherever it lies: held as dicts and lists, COCO's annotations take gigabytes."""
+    is_plain = "segmentation" in entry and "image_id" in entry and "file_name" not in entry and "coco_url" not in entry
+    return _packed(entry) if is_plain else entry
+
+
+def _packed(entry: Json) -> tuple[str, bool, bytes]:
+    """An annotation's image, whether it is a crowd, and all that drawing it needs."""
+    outline, flag = entry.get("segmentation"), entry.get("iscrowd")
+    outline = None if outline == [[]] else outline
+    box = None if outline else (entry.get("bbox"), entry.get("attributes"), entry.get("bbox_mode"))
+    packed = tables.pack((entry.get("category_id"), flag, outline, box, entry.get("score")))
+    return id_text(entry["image_id"]), bool(flag) and is_crowd(flag), packed
 
 
 def are_many_crowds(crowds: int, annotations: int) -> bool:

@@ -76,8 +76,9 @@ def register(source: SourceKeys) -> Listing:
     records, errors = [], []
     for path in paths:
         try:
-            image = finder.image_for(path, _summary_of(path, source.encoding))
-            records.append(LabelmeFile(source, image, path, namesake=finder.namesakes.get(path)))
+            summary = _summary_of(path, source.encoding)
+            image = finder.image_for(path, summary)
+            records.append(LabelmeFile(source, image, path, (), finder.namesakes.get(path), summary.image_path))
         except DataError as error:  # it comes up again when this file is loaded, and the others go on
             errors.append(error)
             if error.findings[0].code == "wrong-format":
@@ -195,7 +196,7 @@ class _Finder:
 class LabelmeFile(ShapeRecord):
     """One JSON file. Its imageData is what was annotated, so a file is used only if it shows the same."""
 
-    __slots__ = ("_errors", "file")
+    __slots__ = ("_errors", "_image_path", "file")
     RENDERER = "labelme 3"
 
     def __init__(
@@ -205,21 +206,37 @@ class LabelmeFile(ShapeRecord):
         annotation: str,
         errors: Sequence[Finding] = (),
         namesake: str | None = None,
+        image_path: str = "",
     ) -> None:
         super().__init__(source, image, annotation, files.stem_of(annotation))
-        self._errors, self.file = errors, namesake or image
+        self._errors, self.file, self._image_path = errors, namesake or image, image_path
 
     def _summary(self) -> _Summary:
         if self._errors:  # which image it belongs to was never settled
             raise DataError(*self._errors)
-        return _summary_of(self.annotation, self.source.encoding)
+        summary = _summary_of(self.annotation, self.source.encoding)
+        if (
+            summary.image_path != self._image_path
+            and not summary.embeds_image
+            and not self._is_named(summary.image_path)
+        ):
+            cause = f"It was edited, and its imagePath is now {summary.image_path!r}, not {self.image}."
+            raise bad_data("ambiguous-image", self.annotation, cause, "Load the dataset again.")
+        return summary
+
+    def _is_named(self, image_path: str) -> bool:
+        """Whether a new imagePath still means this photo, as when labelme has corrected a stale one."""
+        stated = os.path.join(os.path.dirname(self.annotation), image_path)
+        if os.path.isfile(stated):
+            return files.is_copy(stated, self.image)
+        return fold(files.stem_of(stated)) == fold(files.stem_of(self.image))
 
     def settings(self) -> object:
         return self.source.encoding, version_of("PIL")
 
     def dependencies(self) -> tuple[object, Sequence[str]]:
         settings, paths = super().dependencies()
-        return (settings, self._errors), (*paths, self.file)
+        return (settings, self._errors, self._image_path), (*paths, self.file)
 
     def described_photo(self) -> object:
         return None if self._image_file()[1] else self.header()  # else the file's digest covers it

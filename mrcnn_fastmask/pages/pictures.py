@@ -21,6 +21,7 @@ _MARKED, _CROWD = "#ff2b4a", "#c4c9d1"
 _MOST_TAGS, _LONGEST_TAG = 24, 24
 _NEAREST, _BILINEAR, _BOX = 0, 2, 4  # Pillow's filters
 _FILL, _LINE, _FAINT_LINE = 80, 255, 130  # opacities
+_MOST_OUTLINED = 8  # times the picture's area; beyond that, the outlines around a subject would be a blur
 
 
 class Ink(NamedTuple):
@@ -157,9 +158,13 @@ def _painted(
     width, height = canvas.size
     tags: dict[str, Tag] = {}
     drawn = [(patch, ink) for patch, ink in zip(patches, inks) if patch and patch.pixels.size]
+    room = _MOST_OUTLINED * width * height
     for patch, ink in sorted(drawn, key=lambda pair: (pair[1].is_filled, -pair[0].pixels.size)):
         y1, x1, y2, x2 = (round((edge - origin) * zoom) for edge, origin in zip(patch.box, origin_yx * 2))
         if y2 < 0 or x2 < 0 or y1 > height or x1 > width or max(y2 - y1, x2 - x1) > 8 * _USUAL_SIDE:
+            continue
+        room -= 0 if ink.is_filled else (y2 - y1) * (x2 - x1)
+        if room < 0 and not ink.is_filled:
             continue
         canvas.paste(ink.colour, (x1, y1), _opacity(patch, (max(1, x2 - x1), max(1, y2 - y1)), ink.is_filled))
         if ink.name:

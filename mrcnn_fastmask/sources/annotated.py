@@ -43,6 +43,7 @@ class FileSource(CatalogSource):
         self.registered: list[tuple[SourceKeys, list[Finding]]] = []
         self.origin = Origin()
         self._recent = lookup.Recent()
+        self._framed_by_others: set[int] = set()
         self._proofs: dict[object, frames.Proofs] = {}
         self._relisted: dict[SourceKeys, tuple[bytes, dict[str, Record]]] = {}
 
@@ -103,6 +104,8 @@ class FileSource(CatalogSource):
         return None if rule is None else record.fingerprint() + rule
 
     def stamp(self, indices: Sequence[int]) -> bytes | None:
+        if not self._framed_by_others.isdisjoint(indices):  # other photos' files have a say
+            return None
         rules: dict[tuple[str, SourceKeys], bytes | None] = {}
         settings: list[object] = []
         paths: list[str] = []
@@ -172,6 +175,7 @@ class FileSource(CatalogSource):
     def _proofs_of_source(self, record: Record, index: int) -> frames.Proofs:
         """From the images of every split of a source; or, for `add_image`, from those with the same source name."""
         infos = self.dataset.image_info
+        self._framed_by_others.add(index)
         name = None if isinstance(infos[index].get("annotation"), Record) else infos[index]["source"]
         key = (record.source, name, len(infos))
         with locks.named("frame proofs"):

@@ -59,8 +59,10 @@ class Anchors:
     def boxes(self, numbers: Array) -> Floats:
         """`[4, N]`: y1, x1, y2 and x2 of these anchors."""
         level = self._level_grids[self._first[self._level_grids].searchsorted(numbers, side="right") - 1]
-        cell, within = np.divmod(numbers - self._first[level], self._per_cell[level])
-        return self._boxes_at(level + within, np.array(np.divmod(cell, self._cells[1, level])))
+        offsets: Array = numbers - self._first[level]
+        cell, within = divmod(offsets, self._per_cell[level])
+        cells_yx: Array = np.stack(divmod(cell, self._cells[1, level]))
+        return self._boxes_at(level + within, cells_yx)
 
     def _boxes_at(self, grids: Array, cells_yx: Array) -> Floats:
         centres, halves = cells_yx * self._step[grids], 0.5 * self._size[:, grids]

@@ -53,4 +53,6 @@ def _ratios(seen: Fates, is_host: bool) -> list[tuple[float, ...]]:
     heights, widths = (seen.boxes[:, 2:] - seen.boxes[:, :2]).T
     own = np.percentile(widths / heights if is_host else heights / widths, [15, 50, 85])
     rounded = tuple(float(f"{ratio:.2g}") for ratio in own)
-    return [(0.25, 1.0, 4.0), rounded]
+    middle = rounded[1]
+    spread = tuple(float(f"{middle * factor:.2g}") for factor in (0.5, 1, 2))
+    return [(0.25, 1.0, 4.0), rounded if len(set(rounded)) == 3 else spread]

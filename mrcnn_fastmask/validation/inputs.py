@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 from typing import NamedTuple, Sequence
 
 from ..core import DataError, Finding, Inspection, Source
@@ -64,5 +65,9 @@ class Inputs:
 
 
 def _is_among(wanted: int, count: int, index: int) -> bool:
-    """Whether an image is one of `wanted` that are spread evenly over all."""
-    return index * wanted % count < wanted
+    """Whether an image is one of `wanted`: one from anywhere in each stretch, since even steps may suit a pattern."""
+    if not wanted:
+        return False
+    stretch = index * wanted // count
+    start, end = (-(-at * count // wanted) for at in (stretch, stretch + 1))
+    return index == start + random.Random(stretch).randrange(end - start)

@@ -52,7 +52,9 @@ class ObjectSample:
         self.shapes: set[tuple[int, int]] = set()
         self._total, self._max_instances = total, max_instances
         self._seen_images = self._seen_objects = 0
-        self._due = 0.5  # the chances so far, less the images taken
+        # One image is drawn from each stretch whose chances add up to 1. Even steps could fall in step with the data.
+        self._rng = np.random.RandomState(0)
+        self._chances, self._next = 0.0, self._rng.rand()
 
     def add(self, instances: Instances) -> None:
         """Take one image in."""
@@ -68,9 +70,14 @@ class ObjectSample:
         expected_objects = self._seen_objects * self._total / self._seen_images
         is_sure = self._total <= IMAGES or len(self.images) < _SURE_IMAGES
         chance = 1 if is_sure else min(1, IMAGES * len(objects) / expected_objects)
-        self._due += chance
-        if self._due >= 1:
-            self._due %= 1
-            few = instances.select(objects[:: -(-len(objects) // OBJECTS_OF_AN_IMAGE)].tolist())
-            weight = len(objects) / len(few) / chance
+        times = 1 if chance == 1 else self._times_drawn(chance)
+        if times:
+            few = instances.select(np.sort(self._rng.permutation(objects)[:OBJECTS_OF_AN_IMAGE]).tolist())
+            weight = times * len(objects) / len(few) / chance
             self.images.append(Sampled(entry.encode(Rendering(few), level=1), len(few), weight, layout))
+
+    def _times_drawn(self, chance: float) -> int:
+        self._chances, times = self._chances + chance, 0
+        while self._next < self._chances:
+            self._next, times = int(self._next) + 1 + self._rng.rand(), times + 1
+        return times

@@ -8,7 +8,7 @@ import numpy as np
 import pycocotools.mask
 import pytest
 import skimage.draw
-from format_helpers import BOXES, SHAPE, annotate, coco, dump, embedded, filled, labelme, load, outline, via
+from format_helpers import BOXES, SHAPE, annotate, coco, dump, embedded, filled, labelme, load, outline, ring, via
 from helpers import assert_masks, assert_refused, blobs, codes, photo, write, write_config
 from PIL import Image, ImageDraw
 
@@ -385,3 +385,32 @@ def test_shapes_far_into_a_photo_past_the_limit_of_pixels(tmp_path, kind):
         ((y, x, pixels),) = dataset.load_instances(0).patches()
         patches.append((y - shift, x - shift, pixels.tolist()))
     assert patches[0] == patches[1]
+
+
+@pytest.mark.parametrize("place", ["deleted_annotations", "scene_annotations", "previous", "attributes"])
+def test_only_cocos_own_list_holds_annotations(tmp_path, place):
+    document = coco([{"category_id": 10, "segmentation": [outline(*BOXES[0])]}])
+    [own] = document["annotations"]
+    other = {"image_id": own["image_id"]} if place in ("scene_annotations", "attributes") else dict(own)
+    if place.endswith("annotations"):
+        document[place] = [other]
+    else:
+        own[place] = other
+    assert_masks(load_coco(tmp_path, document), filled(BOXES[:1]), [1])
+
+
+def test_labelme_file_that_comes_to_name_another_photo(tmp_path):
+    def annotate_as(stem, name):
+        dump(
+            tmp_path / f"json/{stem}.json",
+            {**labelme([{"label": "cat", "points": ring(*BOXES[0])}]), "imagePath": name},
+        )
+
+    for stem in "ab":
+        write(tmp_path / f"images/{stem}.png", photo(SHAPE, ord(stem)))
+        annotate_as(stem, f"C:\\gone\\{stem}.png")
+    dataset = load(tmp_path, "labelme", annotations="json")
+    annotate_as("a", "../images/a.png")
+    assert len(dataset.load_instances(0)) == 1
+    annotate_as("a", "../images/b.png")
+    assert_refused(dataset, "ambiguous-image", "Load the dataset again")

@@ -4,8 +4,8 @@ import time
 
 import numpy as np
 import pytest
-from format_helpers import annotate, load
-from helpers import TWO, add_labelled, label_config, photo, write
+from format_helpers import annotate, dump, load
+from helpers import TWO, add_labelled, label_config, photo, write, write_rotated
 from training_helpers import config
 
 import mrcnn_fastmask as fm
@@ -81,3 +81,15 @@ def test_files_too_young_to_tell_are_not_remembered(tmp_path, start, monkeypatch
     monkeypatch.setattr("mrcnn_fastmask.io.files.is_settled", lambda stamp: False)
     dataset = fm.load_dataset(label_config(tmp_path))
     assert start(dataset) == start(dataset) == ([0], [0])
+
+
+def test_frame_that_another_photo_proves_is_not_remembered(tmp_path, start):
+    box = {"name": "rect", "x": 20, "y": 2, "width": 8, "height": 8}
+    write_rotated(tmp_path / "images/a.jpg", photo((30, 30)), 6)
+    write_rotated(tmp_path / "images/b.jpg", photo((30, 12)), 6)
+    regions = [{"shape_attributes": box, "region_attributes": {}}]
+    dump(tmp_path / "via.json", {name: {"filename": name, "regions": regions} for name in ("a.jpg", "b.jpg")})
+    assert start(load(tmp_path, "via", annotations="via.json", classes=["cat"]))[0] == [0, 1]
+    write(tmp_path / "images/b.jpg", photo((12, 30)))
+    with pytest.raises(fm.DataError, match="EXIF rotation"):
+        start(fm.load_dataset(tmp_path / "dataset.yaml"))

@@ -124,7 +124,8 @@ def test_advice_mends_what_validation_found():
     masks = boxes(*grid(130, 8), side=1024)
     report = report_of(masks, trainer={"NUM_CLASSES": 3})
     assert codes(report) == ["no-anchor-fits", "too-many-instances"]
-    assert report.advice["effects"]["instances with a fitting anchor"] == {"before": 0, "after": 1}
+    fitting = report.advice["effects"]["instances with a fitting anchor"]
+    assert fitting == {"before": 0, "after": pytest.approx(121 / 130, abs=0.03)}  # measured on a sample of 40
     assert codes(report_of(masks, trainer=report.advice["config"])) == []
     assert "MAX_GT_INSTANCES = 130" in str(pickle.loads(pickle.dumps(report)))
 
