@@ -12,7 +12,7 @@ from .wording import did_you_mean, first_few
 
 IGNORE_LABEL = "__ignore__"  # labelme's
 _BACKGROUND_LABELS = frozenset({"_background_", "__background__", "background", "bg"})
-_MOST_HINTS = 50  # each compares a label with every class
+_MOST_HINTS = 20  # each compares a label with every class
 _INSTANCE_NUMBER = re.compile(r"(?<![-_ #\d])[-_ #]*\d+$|(?<=\d)[-_ #]+\d+$")
 
 
