@@ -151,7 +151,7 @@ def through_train(sets, folder: Path) -> None:
             worker.join(60)
         return (stamps[-1] - stamps[1]) / (steps - 2) / config.BATCH_SIZE
 
-    host = {kind: per_sample(theirs, 10) for kind, (_, theirs) in sets.items()}
+    host = {kind: per_sample(theirs, 8) for kind, (_, theirs) in sets.items()}
     fm.accelerate(model)
     row = timing.table("One sample through `model.train`, every core", ["Scene", "Host", "Accelerated", "Gain"])
     for kind, (ours, _) in sets.items():

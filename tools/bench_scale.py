@@ -92,13 +92,23 @@ def commands(folder: Path) -> None:
         "`validate`": lambda config: ["-m", "mrcnn_fastmask", "validate", config],
         "`validate --html`": lambda config: ["-m", "mrcnn_fastmask", "validate", config, "--html", folder / "a.html"],
         "`export`": lambda config: ["-m", "mrcnn_fastmask", "export", config, folder / "records"],
+        "`convert --to coco`": lambda config: [
+            "-m",
+            "mrcnn_fastmask",
+            "convert",
+            config,
+            folder / "coco",
+            "--to",
+            "coco",
+        ],
+        "`evaluate`": lambda config: ["-m", "mrcnn_fastmask", "evaluate", config, config],
         "`cache info`": lambda config: ["-m", "mrcnn_fastmask", "cache", "info"],
     }
     options = {"check": True, "capture_output": True, "env": {**os.environ, "FASTMASK_CACHE": str(folder / "cache")}}
     row = timing.table("Whole commands", ["Command", "1 image of 300x200", "100 of 1280x720, 12"])
     for name, call in calls.items():
         jobs = {c: functools.partial(subprocess.run, [sys.executable, *call(c)], **options) for c in sets}
-        row(name, *map(ms, timing.race(jobs, rounds=2).values()))
+        row(name, *map(ms, timing.race(jobs, rounds=1).values()))
 
 
 def main() -> None:

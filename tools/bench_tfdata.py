@@ -81,15 +81,15 @@ def main() -> None:
             t = timing.race(exports, rounds=1)
             batches = fm.Batches(dataset, Trainer({"NUM_CLASSES": 4}, fill_in=True))
             records = tf.data.TFRecordDataset(list(map(str, folder.glob("out/*.tfrecord"))))
-            slow = 64 if kind == scenes.KINDS[0] else 2  # images, for the streams that decode full-size masks
+            slow = 64 if kind == scenes.KINDS[0] else 4  # images, for the streams that decode full-size masks
             # Each stream starts anew, so that none fills its buffers while another is timed.
             streams = {
-                "ours": (tfdata.as_dataset(batches), 2, 120),
-                "batches": (batches, 2, 120),
+                "ours": (tfdata.as_dataset(batches), 2, 80),
+                "batches": (batches, 2, 80),
                 "parser": (
                     records.repeat().map(decoder.decode, auto).map(parser.parse_fn(True), auto).batch(2).prefetch(1),
                     2,
-                    min(slow, 16),
+                    16 if kind == scenes.KINDS[0] else 2,
                 ),
                 "read": (tfdata.read_tfrecords(folder / "out").repeat(), 1, 2 * slow),
                 "decoder": (records.repeat().map(decoder.decode, auto).prefetch(1), 1, 2 * slow),

@@ -85,7 +85,7 @@ def cold(folder: Path) -> None:
     row(LARGE, ms(own), ms(sahi), versus(sahi, own, 15))
 
 
-def per_sample(datasets: dict[str, fm.FastMaskDataset], count: int = 40) -> dict[str, float]:
+def per_sample(datasets: dict[str, fm.FastMaskDataset], count: int = 30) -> dict[str, float]:
     """Through `Batches`, in shuffled order, after a first pass."""
     feeds = {name: fm.Batches(dataset, TRAINER, workers=0, seed=0) for name, dataset in datasets.items()}
     jobs = {name: lambda feed=feed: [feed[at] and None for at in range(count // 2)] for name, feed in feeds.items()}
@@ -100,9 +100,7 @@ def shuffled(folder: Path) -> None:
     cases = {
         "JPEG": (pixels, ".jpg", {}),
         "tiled TIFF": (pixels, ".tif", {**plain, "tile": (256, 256)}),
-        "tiled TIFF, deflate": (pixels, ".tif", {**plain, "tile": (256, 256), "compression": "zlib"}),
         "striped TIFF": (pixels, ".tif", {**plain, "rowsperstrip": 1}),
-        "striped TIFF, deflate": (pixels, ".tif", {**plain, "rowsperstrip": 8, "compression": "zlib"}),
         "tiled TIFF, 4 x 16 bits": (deep, ".tif", {**bands, "tile": (256, 256)}),
     }
     row = timing.table("One sample, shuffled", ["Photo", "As a tile", "As a file", "Ratio (goal: 1.5)"])

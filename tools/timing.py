@@ -13,7 +13,7 @@ from typing import Callable, Iterator, Sequence
 
 import numpy as np
 
-ENOUGH, VERY_LONG = 1.0, 4.0  # seconds
+ENOUGH, VERY_LONG = 0.7, 3.0  # seconds
 
 
 @contextlib.contextmanager

@@ -39,7 +39,9 @@ def python_of(name: str) -> Path:
             [f"python{version}", "-m", "venv", folder], env={**os.environ, "PYENV_VERSION": version}, check=True
         )
         for step in (f"{steps[0]} -e .", *steps[1:]):
-            subprocess.run(["uv", "pip", "install", "-q", "-p", folder, *step.split()], cwd=TOP, check=True)
+            subprocess.run(
+                ["uv", "pip", "install", "-q", "--compile-bytecode", "-p", folder, *step.split()], cwd=TOP, check=True
+            )
         (folder / "installed").touch()
     return folder / "bin/python"
 
@@ -54,6 +56,7 @@ def tables_of(command: str, python: Path) -> str:
 
 
 def main() -> None:
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every command that is timed would compile its modules
     places = [
         place for place in PLACE.finditer(PAGE.read_text()) if place[2].split()[0] in (sys.argv[1:] or place[2].split())
     ]

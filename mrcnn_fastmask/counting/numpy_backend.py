@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from PIL import Image
 
 from ..core import Array, Bools, Ints
 from ..runtime import prefetch
@@ -46,6 +47,10 @@ def _count_block(block: Array, flags: Bools) -> Array:
     flags[:: block.shape[1]] = True
     if np.count_nonzero(flags) * _SHORTEST_RUNS < flags.size or block.shape[1] < 16 * bins:
         return _by_runs(block, bins, _positions(flags))
+    if block.dtype == np.uint8:  # Pillow's loop needs no cast to wider numbers
+        return np.array(
+            [Image.frombuffer("L", (len(row), 1), row, "raw", "L", 0, 1).histogram()[:bins] for row in block]
+        )
     return _by_pixels(block, bins)
 
 
